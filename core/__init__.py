@@ -1,0 +1,1 @@
+"""Physics, learning, files and plots. Nothing here imports Prefect."""

@@ -1,0 +1,1 @@
+"""What the two loops share: the campaign store, files, devices and the report."""

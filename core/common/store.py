@@ -1,0 +1,115 @@
+"""The campaign folder. Each loop owns one half of it, with one writer at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import tomli_w
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from specloop.core.common.files import PARTIAL_SUFFIX, read_text, read_toml, write_atomically
+from specloop.core.common.hdf5 import FORMAT_VERSION, require_known_version
+from specloop.schemas.base import Record, Settings
+from specloop.schemas.errors import CampaignBusyError, InputError
+
+HALVES = ("2des", "xas")
+REPORT = "report.html"
+SPECTRA = "spectra.h5"
+_MARKER = "format.toml"
+
+S = TypeVar("S", bound=Settings)
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Half:
+    """One loop's files in the campaign folder `root`. Readers need no lock."""
+
+    root: Path
+    name: Literal["2des", "xas"]
+
+    def __post_init__(self) -> None:
+        marker = self.root / _MARKER
+        if self.root.is_file():
+            raise InputError(f"{self.root}: a file, where a campaign folder is needed; name one")
+        # Listed first: a campaign that starts meanwhile writes its marker before all else.
+        taken = [name for name in (*HALVES, REPORT, SPECTRA) if (self.root / name).exists()]
+        if marker.exists():
+            require_known_version(read_toml(marker).get("format_version"), marker)
+        elif taken:
+            raise InputError(
+                f"{self.root}: not a campaign, and its {taken[0]} would be overwritten; "
+                "choose another folder"
+            )
+
+    def __truediv__(self, name: str) -> Path:
+        return self.root / self.name / name
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be this half's one writer. The lock nests, and the system frees it if we die."""
+        if not (self.root / _MARKER).exists():
+            write_atomically(self.root / _MARKER, b"format_version = %d\n" % FORMAT_VERSION)
+        path = (self / "writer.lock").resolve()
+        path.parent.mkdir(exist_ok=True)
+        lock = FileLock(path, timeout=0, is_singleton=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise CampaignBusyError(
+                f"{self.root}: another run is writing its {self.name} half; wait for it to end"
+            ) from None
+        try:
+            if lock.lock_counter == 1:
+                for leftover in path.parent.rglob(f".*{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def started(self) -> bool:
+        return (self / "settings.toml").exists()
+
+    def updated_settings(self, kind: type[S], changes: Mapping[str, Any]) -> S:
+        """The stored settings, if there are any, with `changes` laid over them."""
+        path = self / "settings.toml"
+        stored = kind.parse(read_toml(path), path).model_dump() if self.started else {}
+        return kind.parse(stored | dict(changes))
+
+    def settings(self, kind: type[S], changes: Mapping[str, Any] | None = None) -> S:
+        """Of a campaign that exists, with `changes` that are not stored."""
+        if not self.started:
+            raise InputError(f"{self.root}: holds no {self.name} campaign; fit or run one first")
+        return self.updated_settings(kind, changes or {})
+
+    def save_settings(self, settings: Settings) -> None:
+        text = tomli_w.dumps(settings.model_dump(mode="json", exclude_none=True))
+        write_atomically(self / "settings.toml", text.encode())
+
+    def record(self, name: str, kind: type[R]) -> R | None:
+        path = self / name
+        try:
+            return kind.model_validate_json(read_text(path)) if path.exists() else None
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise InputError(f"{path}: damaged ({cause}); restore it from a copy") from None
+
+    def save_record(self, name: str, record: Record) -> None:
+        write_atomically(self / name, record.model_dump_json(indent=1).encode())
+
+
+def refuse_to_overwrite(out: Path, *inputs: Path) -> None:
+    """An output may replace an earlier output, but never an input or a campaign's own file."""
+    target = out.resolve()
+    if target.is_dir():
+        raise InputError(f"{out}: a folder, where a file name is needed; name the file to write")
+    if any(target == source.resolve() for source in inputs):
+        raise InputError(f"{out}: is also an input; choose another name for the output")
+    for folder in target.parents:
+        own = target.relative_to(folder).parts[0] in (*HALVES, REPORT, SPECTRA, _MARKER)
+        if own and (folder / _MARKER).exists():
+            raise InputError(f"{out}: belongs to the campaign {folder}; choose another name")

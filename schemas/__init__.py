@@ -1,0 +1,1 @@
+"""Settings and records, validated where they enter."""

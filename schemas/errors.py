@@ -1,0 +1,17 @@
+"""Errors that a user can act on."""
+
+
+class InputError(Exception):
+    """A file or setting cannot be used. The message is one line: where, why and the remedy."""
+
+
+class CampaignBusyError(InputError):
+    """Another process is writing to this half of the campaign."""
+
+
+class NothingToChooseError(InputError):
+    """Every candidate delay is measured already, or lies within pulse overlap."""
+
+
+class ReferenceFailedError(Exception):
+    """One reference calculation gave no spectrum. The loop goes on with another frame."""

@@ -1,0 +1,195 @@
+"""Settings and records of the XAS loop."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from specloop.schemas.base import AnyCase, Computing, Location, Record, Settings, Span, listed
+
+MAX_REFERENCES = 5000
+
+
+def state_name(text: str) -> str:
+    name = text.strip().upper()
+    if not re.fullmatch(r"[SDTQ]\d{1,2}", name):
+        raise ValueError(f"{text!r:.30} is no state; name it as in S0, S1, T1 or D0")
+    return name
+
+
+State = Annotated[str, AfterValidator(state_name)]
+Fwhm = Annotated[float, Field(ge=0.02, le=20)]
+
+
+class ReadSettings(Settings):
+    """What a trajectory file may leave unsaid."""
+
+    states: Annotated[tuple[State, ...], BeforeValidator(listed)] | None = None
+    """The states that a file's numbers 1, 2, … stand for, or the one state of a file with none."""
+    time_step_fs: Annotated[float, Field(gt=0)] | None = None
+    """The time between frames, for a file without times."""
+    stride_fs: Annotated[float, Field(gt=0)] | None = None
+    """Keep one frame for each interval of this length."""
+
+
+class XasSettings(ReadSettings, Computing):
+    trajectories: Annotated[tuple[Location, ...], Field(min_length=1)]
+    """Files or folders. In a campaign file, patterns such as 'runs/*.extxyz' too."""
+    element: Annotated[str, AfterValidator(lambda symbol: symbol.strip().capitalize())]
+    """The element whose K edge is wanted."""
+    reference: Annotated[str, AnyCase]
+    """Where reference spectra come from."""
+    schedule: Annotated[Literal["pool", "timestep"], AnyCase] = "pool"
+    """Choose among all frames, or go in time order without looking ahead."""
+    tolerance: Annotated[float, Field(gt=0, le=100)] = 20.0
+    """The mean error per frame to reach, in percent."""
+    budget: Annotated[int, Field(ge=1, le=MAX_REFERENCES)] | None = None
+    """The most reference calculations that the campaign may use, checks included."""
+    method: Annotated[Literal["orbitals", "paper"], AnyCase] = "orbitals"
+    """The surrogate: ours, or the published protocol."""
+    charge: Annotated[int, Field(ge=-20, le=20)] | None = None
+    """The molecule's charge, if the files do not give it."""
+    window: Span | None = None
+    """The energies LO:HI of the spectrum, in eV. Taken from the references unless given."""
+    points: Annotated[int, Field(ge=8, le=5000)] = 359
+    """The number of energies in the window."""
+    fwhm: Fwhm = 1.0
+    """The width of each line, in eV."""
+    lorentzian: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The Lorentzian share of each line; the rest is Gaussian."""
+    cores: Annotated[int, Field(ge=1, le=4096)] = 1
+    """The cores that reference calculations may use side by side."""
+
+
+class XasPredictSettings(ReadSettings, Computing):
+    pass
+
+
+class ComparisonSettings(Computing):
+    """What turns the ensemble's map into what an experiment sees."""
+
+    weights: (
+        Annotated[tuple[Annotated[float, Field(ge=0)], ...], BeforeValidator(listed)] | None
+    ) = None
+    """One weight for each trajectory, in input order."""
+    shift_ev: float = 0.0
+    """Added to every energy."""
+    response_fs: Annotated[float, Field(ge=0)] = 0.0
+    """The full width at half maximum of the instrument's Gaussian time response."""
+    fwhm: Fwhm | None = None
+    """A new width for each line, in eV. It needs no new calculation."""
+    ground: Location | None = None
+    """A trajectory in the ground state to subtract. By default, the starting geometries."""
+
+
+Reason = Literal["chosen", "check", "watch", "imported"]
+Stop = Literal["converged", "levelled_off", "budget", "all_computed", "paper_rule"]
+
+
+class Request(Record):
+    """A frame whose reference is wanted.
+
+    A check is drawn at random from all frames, a watch from one time step's with `chance`.
+    """
+
+    frame: int
+    reason: Reason
+    chance: float = 1.0
+
+
+class Pending(Record):
+    """The batch that has been asked for and not yet learned."""
+
+    round: int
+    time_fs: float | None = None  # the step that it belongs to, in time order
+    requests: list[Request]
+
+
+class Score(Record):
+    """How a reference was predicted before it was learned."""
+
+    references: int  # that the surrogate had then
+    error_percent: float
+    cosine: float
+    unknown: float
+    # At a few even energies: the error over the raw band, and over the mean of the spectrum.
+    deviations: list[float]
+    residuals: list[float]
+
+
+class Call(Record):
+    key: str
+    reason: Reason
+    round: int
+    time_fs: float | None = None
+    chance: float = 1.0
+    seconds: float = 0.0
+    failure: str | None = None
+    score: Score | None = None
+
+
+class Estimate(Record):
+    """The mean error per frame, with its 90% interval, from frames drawn at random."""
+
+    percent: float
+    low: float
+    high: float
+    checks: int
+
+
+class Round(Record):
+    time_fs: float | None
+    references: int
+    estimate: Estimate | None
+    disagreement_percent: float
+    converged: bool
+
+
+class History(Record):
+    calls: list[Call] = []
+    rounds: list[Round] = []
+    reached_fs: float | None = None  # the last time step that is done
+    frames_digest: str = ""
+    checks_from: int = 0  # earlier calls checked other frames, or another broadening
+    window_ev: tuple[float, float] | None = None
+    broadening: tuple[float, float] | None = None
+    points: int | None = None
+
+
+class XasResult(Record):
+    frames: int
+    reference_calls: int
+    new_reference_calls: int
+    failed_calls: int
+    converged: bool
+    stopped: Stop
+    estimated_error_percent: float | None
+    estimated_error_interval_percent: tuple[float, float] | None
+    estimated_ensemble_error_percent: float | None
+    checks: int
+    window_ev: tuple[float, float]
+    reference: str
+    mock: bool
+    verdict: str
+    spectra: str
+    report: str
+
+    def rows(self) -> list[list[str]]:
+        """The results as names and text, for the terminal and the report."""
+        calls = (
+            f"{self.reference_calls} ({self.new_reference_calls} new, {self.failed_calls} failed)"
+        )
+        rows = [
+            ["frames", str(self.frames)],
+            [f"references ({self.reference})", calls],
+            ["calculations saved", f"{100 * max(0, 1 - self.reference_calls / self.frames):.0f}%"],
+            ["window (eV)", f"{self.window_ev[0]:g} to {self.window_ev[1]:g}"],
+        ]
+        for name, error in (
+            ("of a frame", self.estimated_error_percent),
+            ("of the ensemble's mean", self.estimated_ensemble_error_percent),
+        ):
+            rows.append(
+                [f"estimated error {name}", "unknown" if error is None else f"{error:.1f}%"]
+            )
+        return rows
