@@ -1,0 +1,1 @@
+"""X-ray absorption along trajectories: references, the surrogate and when to stop."""

@@ -1,0 +1,68 @@
+"""The end of an XAS run: `spectra.h5`, the report, and the verdict."""
+
+import math
+
+import numpy as np
+
+from specloop.core.common.report import publish
+from specloop.core.common.store import REPORT, SPECTRA
+from specloop.core.xas import convergence, window
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.figures import section
+from specloop.core.xas.spectra import Spectra
+from specloop.schemas.xas import Estimate, Stop, XasResult
+
+_STOPS: dict[Stop, str] = {
+    "converged": "Converged: the error is within the tolerance of {:g}%.",
+    "all_computed": "Every frame that could be computed has its own reference.",
+    "levelled_off": "Not converged: the error has levelled off above the tolerance of {:g}%.",
+    "budget": "Not converged: the budget ran out before the error was shown to be within {:g}%.",
+    "paper_rule": "Stopped by the paper's rule on the ensemble's spread, which checks no error.",
+}
+
+
+def finish(campaign: XasCampaign, stop: Stop, new_calls: int) -> XasResult:
+    history, spectra = campaign.current_history, Spectra.of(campaign)
+    complete = bool(spectra.is_reference.all())
+    found = (
+        Estimate(percent=0, low=0, high=0, checks=0) if complete else convergence.estimate(history)
+    )
+    running = float(np.median(spectra.time_map().trajectories))
+    left = math.sqrt(1 - spectra.is_reference.mean())
+    together = 0.0 if complete else convergence.ensemble_error_percent(history, running)
+    verdict = [_STOPS[stop].format(campaign.settings.tolerance)]
+    if found is not None and not complete:
+        verdict.append(
+            f"Estimated error per frame: {found.percent:.1f}% (90% interval {found.low:.1f} to "
+            f"{found.high:.1f}), from {found.checks} random checks."
+        )
+    last_root = window.last_root_ev([result.sticks for _, result in campaign.references()])
+    if last_root < spectra.energy_ev[-1]:
+        verdict.append(
+            f"Some frames' lines end at {last_root:.1f} eV: above it, absorption is too low."
+        )
+    result = XasResult(
+        frames=len(spectra.frames),
+        reference_calls=len(history.calls),
+        new_reference_calls=new_calls,
+        failed_calls=len(history.calls) - convergence.learned(history),
+        converged=stop in ("converged", "paper_rule") or complete,
+        stopped=stop,
+        estimated_error_percent=found and found.percent,
+        estimated_error_interval_percent=found and (found.low, found.high),
+        estimated_ensemble_error_percent=together and together * left,
+        checks=found.checks if found else 0,
+        window_ev=(spectra.energy_ev[0], spectra.energy_ev[-1]),
+        reference=campaign.settings.reference,
+        mock=campaign.ground.reference.is_mock,
+        verdict=" ".join([*verdict, str(spectra.attributes["caveats"])]).strip(),
+        spectra=str(campaign.root / SPECTRA),
+        report=str(campaign.root / REPORT),
+    )
+    with campaign.half.writing():
+        dataset = spectra.dataset()
+        dataset.attributes["verdict"] = result.verdict
+        dataset.save(campaign.root / SPECTRA)
+        campaign.half.save_record("history.json", campaign.history)
+        publish(campaign.half, section(campaign, spectra, result))
+    return result

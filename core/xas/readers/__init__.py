@@ -1,0 +1,68 @@
+"""Trajectories, from files, folders and patterns."""
+
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from specloop.core.common.files import natural_order, require_file
+from specloop.core.common.hdf5 import MAX_FILE_BYTES
+from specloop.core.xas.frames import Trajectory
+from specloop.core.xas.readers import generic
+from specloop.core.xas.readers.xyz import read_xyz
+from specloop.schemas.errors import InputError
+from specloop.schemas.xas import ReadSettings
+
+_XYZ = (".xyz", ".extxyz")
+_SAME_TIME_FS = 1e-4
+
+
+def read_trajectories(paths: Sequence[Path], settings: ReadSettings) -> list[Trajectory]:
+    files = list(dict.fromkeys(file for path in paths for file in _expanded(path)))
+    return [_tidied(one, settings) for file in files for one in _read(file, settings)]
+
+
+def _expanded(path: Path) -> list[Path]:
+    if path.is_dir():
+        found = [file for file in path.iterdir() if file.suffix.lower() in _XYZ]
+        if not found:
+            raise InputError(f"{path}: holds no trajectory; name its files")
+        return natural_order(found)
+    matches = [] if path.exists() else natural_order(map(Path, glob.glob(str(path))))
+    return [file for match in matches for file in _expanded(match)] or [path]
+
+
+def _read(path: Path, settings: ReadSettings) -> list[Trajectory]:
+    require_file(path, MAX_FILE_BYTES)
+    if path.suffix.lower() in _XYZ and _has_plain_columns(path):
+        return [generic.from_xyz(path, read_xyz(path), settings)]
+    return [generic.through_ase(path, settings)]
+
+
+def _has_plain_columns(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(4096)
+    return not re.search(rb"(?i)properties=(?!\"?species:S:1:pos:R:3)", head)
+
+
+def _tidied(trajectory: Trajectory, settings: ReadSettings) -> Trajectory:
+    """Without the frames that a restart wrote again, and thinned to the stride."""
+    time = trajectory.time_fs
+    if not (np.isfinite(trajectory.positions).all() and np.isfinite(time).all()):
+        raise InputError(
+            f"{trajectory.path}: a coordinate or time is not finite; remove that frame"
+        )
+    # A restart goes back in time, and what it writes replaces all that lay ahead.
+    later = np.r_[np.minimum.accumulate(time[::-1])[::-1][1:], np.inf]
+    rows = np.flatnonzero(time < later - _SAME_TIME_FS)
+    if len(rows) < len(time) / 2:
+        raise InputError(
+            f"{trajectory.path}: most times repeat or run backwards; keep one trajectory in each "
+            "file, in time order"
+        )
+    if settings.stride_fs:
+        _, firsts = np.unique((time[rows] + 0.01) // settings.stride_fs, return_index=True)
+        rows = rows[firsts]
+    return trajectory.take(rows)

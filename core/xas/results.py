@@ -1,0 +1,82 @@
+"""Finished reference calculations: one file each, named by what was computed."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from specloop.core.common import hdf5
+from specloop.core.common.files import digest
+from specloop.core.common.store import Half
+from specloop.core.xas.broadening import Sticks
+from specloop.core.xas.molecule import Molecule
+from specloop.core.xas.references import Job, Reference
+from specloop.schemas.errors import ReferenceFailedError
+
+
+def reference_key(molecule: Molecule, positions: np.ndarray, state: str, method: str) -> str:
+    """The same for the same geometry (to 1e-6 Å), edge, charge, state and method."""
+    geometry = np.rint(positions * 1e6).astype("<i8")
+    return digest(molecule.numbers, molecule.element, molecule.charge, state, method, geometry)
+
+
+@dataclass(frozen=True)
+class Result:
+    key: str
+    positions: np.ndarray
+    state: str
+    method: str
+    sticks: Sticks
+    seconds: float
+    failure: str | None = None
+
+    @classmethod
+    def of(cls, reference: Reference, job: Job) -> Self:
+        """Run one calculation. A failure of this frame alone is a result too."""
+        start, failure = time.perf_counter(), None
+        try:
+            sticks = _usable(reference.compute(job))
+        except ReferenceFailedError as error:
+            sticks, failure = Sticks(np.zeros(0), np.zeros(0)), str(error)
+        seconds = time.perf_counter() - start
+        return cls(job.key, job.positions, job.state, reference.method, sticks, seconds, failure)
+
+    def save(self, root: Path) -> None:
+        attributes = {"state": self.state, "method": self.method, "seconds": self.seconds}
+        dataset = hdf5.Dataset(attributes | ({"failure": self.failure} if self.failure else {}))
+        dataset.add("position", "atom xyz", self.positions, "angstrom")
+        dataset.add("energy", "stick", self.sticks.energy_ev, "eV")
+        dataset.add("strength", "stick", self.sticks.strength)
+        dataset.save(_folder(root) / f"{self.key}.h5")
+
+    @classmethod
+    def load(cls, root: Path, key: str) -> Self:
+        arrays, attributes = hdf5.load(_folder(root) / f"{key}.h5")
+        return cls(
+            key,
+            arrays["position"],
+            attributes["state"],
+            attributes["method"],
+            Sticks(arrays["energy"], arrays["strength"]),
+            float(attributes["seconds"]),
+            attributes.get("failure"),
+        )
+
+
+def finished_keys(root: Path) -> set[str]:
+    return {path.stem for path in _folder(root).glob("*.h5")}
+
+
+def _folder(root: Path) -> Path:
+    return Half(root, "xas") / "references"
+
+
+def _usable(sticks: Sticks) -> Sticks:
+    """Without the padding of a rectangular array, and without rounding's negative strengths."""
+    energy, strength = (np.asarray(x, float) for x in (sticks.energy_ev, sticks.strength))
+    real = energy > 0
+    if not (np.isfinite(energy[real] + strength[real]).all() and (strength[real] > 0).any()):
+        raise ReferenceFailedError("the calculation gave no finite, positive strengths")
+    return Sticks(energy[real], strength[real].clip(min=0))

@@ -1,0 +1,153 @@
+"""Which frames to ask for next, and when to stop."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from specloop.core.xas import convergence
+from specloop.core.xas.learner import Geometries
+from specloop.core.xas.paper import PaperNetworks, spread_has_settled
+from specloop.core.xas.surrogate import Surrogate
+from specloop.schemas.xas import MAX_REFERENCES, History, Pending, Request, Stop, XasSettings
+
+_SMALLEST_BATCH = 8
+_LARGEST_BATCH = 96
+_SAMPLED_ABSORBERS = 2400  # candidates are a sample, so that nothing grows as frames²
+_UNSURE_ERROR = 1.8  # times the tolerance
+_UNKNOWN_RANGE = (0.03, 0.75)
+_TIME_ORDER_SHARE = 0.75  # of a budget; the rest is for the checks at the end
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that a decision depends on. The same situation always gives the same decision."""
+
+    settings: XasSettings
+    history: History
+    frames: Geometries
+    time_fs: np.ndarray
+    is_open: np.ndarray  # frames that have not been asked for, one for each distinct geometry
+    absorbers: int
+
+    @property
+    def calls_left(self) -> int:
+        return (self.settings.budget or MAX_REFERENCES) - len(self.history.calls)
+
+    @cached_property
+    def steps(self) -> list[np.ndarray]:
+        """The frames of each time step, in time order."""
+        order = np.argsort(self.time_fs, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(self.time_fs[order]) > 1e-3) + 1)
+
+    @property
+    def steps_done(self) -> int:
+        reached = self.history.reached_fs
+        if reached is None:
+            return 0
+        return int(
+            np.searchsorted([self.time_fs[step[0]] for step in self.steps], reached, "right")
+        )
+
+    def sample(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A bounded sample of `rows`, with every state in it."""
+        size = max(200, _SAMPLED_ABSORBERS // self.absorbers)
+        if len(rows) <= size:
+            return rows
+        shuffled = rng.permutation(rows)
+        _, firsts = np.unique(self.frames.state[shuffled], return_index=True)
+        return np.union1d(shuffled[:size], shuffled[firsts])
+
+
+def decide(now: Situation, learner: Surrogate | PaperNetworks) -> Pending | Stop:
+    if not now.is_open.any():
+        return "all_computed"
+    if isinstance(learner, PaperNetworks):
+        return _every_frame_of_the_next_step(now)
+    if now.settings.schedule == "timestep" and (batch := _in_time_order(now, learner)):
+        return batch
+    history, settings = now.history, now.settings
+    knows_every_state = set(np.unique(now.frames.state[now.is_open])) <= set(learner.states)
+    checked = len(convergence.recent_checks(history)) >= convergence.FEWEST_CHECKS
+    shown = convergence.within(convergence.estimate(history), settings.tolerance)
+    if knows_every_state and checked and shown:
+        return "converged"
+    if now.calls_left <= 0:
+        return "budget"
+    # A learning curve is too noisy to give up on early, above all against a stated budget.
+    patient = len(history.calls) >= (256 if settings.budget else 96)
+    if patient and convergence.levelled_off(history, settings.tolerance):
+        return "levelled_off"
+    return _from_the_pool(now, learner)
+
+
+def _from_the_pool(now: Situation, surrogate: Surrogate) -> Pending:
+    """Frames that teach the most, and checks: more of them the nearer the tolerance seems."""
+    history, rows = now.history, np.flatnonzero(now.is_open)
+    rng = np.random.default_rng([now.settings.seed, 1, len(history.rounds)])
+    size = int(np.clip(len(history.calls) // 4, _SMALLEST_BATCH, _LARGEST_BATCH))
+    found, done = convergence.estimate(history), len(convergence.recent_checks(history))
+    checks = size // 4 if surrogate.states else 0
+    if found is not None and found.percent <= now.settings.tolerance:
+        checks = max(convergence.FEWEST_CHECKS - done, size // 2)
+    elif now.calls_left <= size and surrogate.states:
+        checks = max(checks, 4 - done)
+    size = min(max(size, checks), now.calls_left, len(rows))
+    checked = rng.choice(rows, min(checks, size), replace=False)
+    requests = [Request(frame=frame, reason="check") for frame in checked]
+    if size > len(checked):
+        candidates = now.sample(np.setdiff1d(rows, checked), rng)
+        chosen = candidates[surrogate.choose(now.frames[candidates], size - len(checked))]
+        requests += [Request(frame=frame, reason="chosen") for frame in chosen]
+    return Pending(round=len(history.rounds), requests=requests[: now.calls_left])
+
+
+def _in_time_order(now: Situation, surrogate: Surrogate) -> Pending | None:
+    """The next time step that needs anything: frames it is unsure of, or one to watch.
+
+    No later geometry is looked at. Only a budget uses the number of steps, to last to the end.
+    """
+    history, settings, first = now.history, now.settings, now.steps_done
+    seen = sum(len(step) for step in now.steps[:first])
+    unsure = (_UNSURE_ERROR * settings.tolerance / convergence.error_per_unknown(history)) ** 2
+    for index, step in enumerate(now.steps[first:], first):
+        seen += len(step)
+        rng = np.random.default_rng([settings.seed, 2, index])
+        rows = step[now.is_open[step]]
+        # However tight the tolerance, calls grow more slowly than frames.
+        allowed = 2.5 * seen**0.6
+        if settings.budget:
+            share = _TIME_ORDER_SHARE * ((index + 1) / len(now.steps)) ** 0.7
+            allowed = min(allowed, max(share * settings.budget, 1))
+        room = min(int(allowed) - len(history.calls), now.calls_left)
+        if room <= 0 or not len(rows):
+            continue
+        chance = min(0.25, 0.35 / math.sqrt(seen))
+        watched = rows[rng.random(len(rows)) < (chance if surrogate.states else 0)]
+        requests = [Request(frame=frame, reason="watch", chance=chance) for frame in watched]
+        if len(candidates := now.sample(np.setdiff1d(rows, watched), rng)):
+            above = float(np.clip(unsure, *_UNKNOWN_RANGE))
+            count = min(room, max(2, len(step) // 4), _LARGEST_BATCH)
+            chosen = candidates[
+                surrogate.choose(now.frames[candidates], count, unknown_above=above)
+            ]
+            requests += [Request(frame=frame, reason="chosen") for frame in chosen]
+        if requests:
+            time = float(now.time_fs[step[-1]])
+            return Pending(round=len(history.rounds), time_fs=time, requests=requests[:room])
+    return None
+
+
+def _every_frame_of_the_next_step(now: Situation) -> Pending | Stop:
+    if spread_has_settled([one.disagreement_percent for one in now.history.rounds]):
+        return "paper_rule"
+    if now.calls_left <= 0:
+        return "budget"
+    step = next(step for step in now.steps if now.is_open[step].any())
+    requests = [Request(frame=frame, reason="chosen") for frame in step[now.is_open[step]]]
+    return Pending(
+        round=len(now.history.rounds),
+        time_fs=float(now.time_fs[step[-1]]),
+        requests=requests[: now.calls_left],
+    )
