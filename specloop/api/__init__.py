@@ -1,0 +1,1 @@
+"""What the command line calls, and scripts may: `twodes`, `xas`, `loops` and `demo`."""

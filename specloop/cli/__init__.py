@@ -1,0 +1,61 @@
+"""The command line. Each command imports what it needs when it runs, so help is quick."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from specloop.cli import campaign, twodes, xas
+from specloop.cli.options import Parser
+from specloop.schemas.errors import InputError
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="specloop",
+        description="Active learning for 2D electronic spectra and time-resolved X-ray absorption.",
+        epilog="Lists of times are 80,200,440 or START:STOP:STEP with STOP included, in fs.",
+    )
+    parser.add_argument("--version", action="version", version=version("specloop"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    campaign.add_commands(commands)
+    for name, module, text in (
+        ("2des", twodes, "Two-dimensional spectra: fit, predict, and choose the next delay."),
+        ("xas", xas, "X-ray spectra along trajectories, from few calculations."),
+    ):
+        group = commands.add_parser(name, help=text, description=text)
+        module.add_commands(group.add_subparsers(required=True, metavar="COMMAND"))
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Prefect's own log goes to its server. Here, progress and errors are ours to word.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    log = logging.getLogger("specloop")
+    log.handlers, log.propagate = [_Progress()], False
+    log.setLevel(logging.INFO)
+    try:
+        parsed = build_parser().parse_args(arguments)
+        output = parsed.run(parsed)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        return _fail(
+            f"{error.filename or 'error'}: {error.strerror or error}; mend that and run again", 2
+        )
+    except KeyboardInterrupt:
+        return _fail("interrupted; run the same command to go on", 130)
+    print(json.dumps(output.data) if parsed.json else output.text)
+    return 0
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def _fail(message: str, status: int) -> int:
+    print("specloop:", " ".join(message.split()), file=sys.stderr)
+    return status

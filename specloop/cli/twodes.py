@@ -1,0 +1,196 @@
+"""`specloop 2des …`"""
+
+from argparse import SUPPRESS, Namespace
+from pathlib import Path
+from typing import Any
+
+from specloop.cli.options import (
+    Commands,
+    Output,
+    Parser,
+    add_command,
+    add_settings,
+    given,
+    table,
+    wrote,
+)
+from specloop.schemas.errors import InputError
+from specloop.schemas.twodes import (
+    CurveSettings,
+    FitResult,
+    PredictSettings,
+    ScanMapping,
+    SimulateSettings,
+    SuggestSettings,
+    TwoDSettings,
+)
+
+_BAR = 40
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "inspect", _inspect, "2des inspect scan.mat")
+    parser.add_argument("data", type=Path, metavar="INPUT")
+    parser.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: here")
+    _add_mapping(parser)
+
+    parser = add_command(commands, "fit", _fit, "2des fit scan.h5 --t2 80,200,440 --out dye")
+    parser.add_argument("data", nargs="?", default=SUPPRESS, metavar="INPUT", help="2D spectra")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_settings(parser, TwoDSettings, without=("data", "mapping", "replay", "start", "budget"))
+    _add_mapping(parser)
+
+    parser = add_command(
+        commands, "predict", _predict, "2des predict dye --t2 0:600:20 --out all.h5"
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.h5")
+    add_settings(parser, PredictSettings)
+
+    parser = add_command(commands, "suggest", _suggest, "2des suggest dye --range 0:2000 --count 2")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    add_settings(parser, SuggestSettings)
+
+    example = "2des loop --replay scan.h5 --start 200 --budget 3 --out dye"
+    parser = add_command(commands, "loop", _loop, example)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_settings(parser, TwoDSettings, without=("data", "mapping", "t2", "range_fs"))
+    _add_mapping(parser)
+
+    parser = add_command(commands, "export", _export, "2des export dye --out results")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER")
+    add_settings(parser, PredictSettings)
+
+    example = "2des simulate J.csv --gap 21590 --t2 0:600:20 --out scan.h5"
+    parser = add_command(commands, "simulate", _simulate, example)
+    parser.add_argument("density", type=Path, metavar="J.csv")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.h5")
+    add_settings(parser, SimulateSettings)
+
+    example = "2des phase raw.mat --kind absorptive --pump-probe pp.csv --out phased.h5"
+    parser = add_command(commands, "phase", _phase, example)
+    parser.add_argument("data", type=Path, metavar="INPUT")
+    parser.add_argument("--pump-probe", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.h5")
+    add_settings(parser, CurveSettings, without=("sample", "absorption_range_cm1"))
+    _add_mapping(parser)
+
+
+def fit_text(result: FitResult) -> str:
+    lines = [result.verdict, table(result.rows())]
+    if result.next is not None:
+        lines += [result.next.advice, f"Next delay: {result.next.t2_fs[0]:g} fs"]
+    return "\n".join([*lines, f"Report: {result.report}"])
+
+
+def _add_mapping(parser: Parser) -> None:
+    parser.add_argument(
+        "--mapping", dest="mapping_file", type=Path, metavar="FILE", help="from inspect"
+    )
+    add_settings(parser, ScanMapping, title="reading the 2D file")
+
+
+def _mapping(arguments: Namespace) -> dict[str, Any]:
+    from specloop.core.common.files import read_toml
+
+    path = arguments.mapping_file
+    stored = ScanMapping.parse(read_toml(path), path).model_dump(exclude_none=True) if path else {}
+    return stored | given(arguments, ScanMapping)
+
+
+def _campaign_settings(arguments: Namespace) -> dict[str, Any]:
+    mapping = _mapping(arguments)
+    return given(arguments, TwoDSettings) | ({"mapping": mapping} if mapping else {})
+
+
+def _inspect(arguments: Namespace) -> Output:
+    """Show what a 2D file holds, draw it, and write a mapping to edit and reuse."""
+    from specloop.api.twodes import inspect
+
+    found, paths = inspect(arguments.data, _mapping(arguments), arguments.out)
+    files = wrote(*paths)
+    text = f"{table(found.rows())}\n{files.text}"
+    if found.problem is not None:
+        if not arguments.json:
+            print(text)
+        raise InputError(found.problem)
+    assert found.scan is not None
+    mapping = ScanMapping.parse(found.mapping).model_dump(mode="json", exclude_none=True)
+    data = {"arrays": found.arrays, "mapping": mapping, "t2_fs": found.scan.t2_fs.tolist()}
+    return Output(data | files.data, text)
+
+
+def _fit(arguments: Namespace) -> Output:
+    """Fit a committee of spectral densities to measured spectra."""
+    from specloop.api.twodes import fit
+
+    result = fit(arguments.out, _campaign_settings(arguments))
+    return Output(result.model_dump(mode="json"), fit_text(result))
+
+
+def _loop(arguments: Namespace) -> Output:
+    """Measure, fit and choose in a loop, replaying a recorded scan."""
+    from specloop.api.loops import loop_2des
+
+    result = loop_2des(arguments.out, _campaign_settings(arguments))
+    return Output(result.model_dump(mode="json"), fit_text(result))
+
+
+def _predict(arguments: Namespace) -> Output:
+    """Predict the spectra at any delays, with their uncertainty."""
+    from specloop.api.twodes import predict
+
+    predict(arguments.folder, arguments.out, given(arguments, PredictSettings))
+    return wrote(arguments.out)
+
+
+def _suggest(arguments: Namespace) -> Output:
+    """Name the delays to measure next, and say whether more would help."""
+    from specloop.api.twodes import suggest
+
+    found = suggest(arguments.folder, given(arguments, SuggestSettings))
+    top = max(found.disagreement_percent)
+    lines = ["   t₂ (fs)  the committee's spread"] + [
+        f"{delay:>10g}  {spread:5.1f}% {'#' * round(_BAR * spread / top)}"
+        + "  <" * (delay in found.t2_fs)
+        for delay, spread in zip(found.curve_t2_fs, found.disagreement_percent, strict=True)
+    ]
+    lines += [found.advice, f"Next: {', '.join(f'{delay:g}' for delay in found.t2_fs)} fs"]
+    return Output(found.model_dump(mode="json"), "\n".join(lines))
+
+
+def _export(arguments: Namespace) -> Output:
+    """Write J(ω), the modes and every other observable as CSV and HDF5."""
+    from specloop.api.twodes import export
+
+    return wrote(*export(arguments.folder, arguments.out, given(arguments, PredictSettings)))
+
+
+def _simulate(arguments: Namespace) -> Output:
+    """Simulate spectra from a J table, a Huang-Rhys table or an energy-gap trajectory."""
+    from specloop.api.twodes import simulate
+
+    simulate(arguments.density, arguments.out, given(arguments, SimulateSettings))
+    return wrote(arguments.out)
+
+
+def _phase(arguments: Namespace) -> Output:
+    """Phase complex spectra against pump-probe spectra, by the projection-slice theorem."""
+    from specloop.api.twodes import phase
+
+    settings = given(arguments, CurveSettings)
+    phases = phase(
+        arguments.data, arguments.pump_probe, arguments.out, _mapping(arguments), settings
+    )
+    rows = [
+        [
+            f"{one.t2_fs:g} fs",
+            f"{one.phase_rad:.3f} rad, {one.delay_fs:.2f} fs, {one.chirp_fs2:.1f} fs²; "
+            f"the projection misses by {one.misfit_percent:.1f}%",
+        ]
+        for one in phases
+    ]
+    files = wrote(arguments.out)
+    data = {"phases": [one.model_dump() for one in phases]}
+    return Output(data | files.data, f"{table(rows)}\n{files.text}")
