@@ -189,6 +189,7 @@ class Verdict(Record):
     noise_variance: float = 0.0  # that the fit assumed for one pixel, over the peak squared
     masked_pixels: int = 0
     worst_place: str | None = None
+    too_sharp: bool = False  # the response outlives the longest time grid
 
     @property
     def sentence(self) -> str:
@@ -199,6 +200,7 @@ class Verdict(Record):
         )
         where = f", most at {self.worst_place}" if self.worst_place else ""
         widened = "" if self.model == "paper" else " Its bands are widened."
+        widened += " Its lines are too sharp for so wide a window; crop it." * self.too_sharp
         missed = " and the ".join(misses)
         return f"The fit does not reach the noise: it misses the {missed}{where}.{widened}"
 

@@ -29,7 +29,7 @@ from specloop.schemas.twodes import FitSettings
 _STEPS = 25
 _LAB_EVIDENCE = 30.0  # the fall in χ² that shows a measurement not to be ideal
 _LAB_DISORDER = 0.15  # of the solvent's λ, expected before the data
-_NOISE_GAIN = 1.25  # members' spread falls short of the error without it: see docs/methods.md
+_NOISE_GAIN = 1.15  # members' spread falls short of the error without it: see docs/methods.md
 _CORRECTIONS = 2
 
 
@@ -205,11 +205,12 @@ def _draw_members(
         estimate, prior=estimate.prior.adapted(data.mixture, unknowns.amplitude(estimate.x))
     )
     linearisation = Linearisation(data, estimate)
-    priors = estimate.prior.draw(data.mixture, count, rng)
+    residuals, variants = estimate.residuals(data, centre), estimate.prior.variants(data.mixture)
+    evidence = linearisation.fit.evidence(linearisation.target(centre, residuals), variants)
+    priors = variants.draw(evidence, data.mixture, count, rng)
     # Opposite pairs keep the added noise out of the committee's mean.
     noise = centre.new_tensor(rng.normal(size=(-(-count // 2), len(linearisation.rows))))
     noise = _NOISE_GAIN * torch.cat([noise, -noise])[:count]
-    residuals = estimate.residuals(data, centre)
     allowed = chi2_of(residuals) + 3 * _NOISE_GAIN**2 * linearisation.fit.rank + 30
     x = linearisation.solve(centre, residuals, priors, noise)
     residuals = estimate.residuals(data, x)
@@ -232,7 +233,7 @@ def _draw_members(
         x[strays] = centre + 0.7 * (x[strays].where(x[strays].isfinite(), centre) - centre)
         strays = strays[~(estimate.chi2(data, x[strays]) < allowed)]
     positive = x[:, unknowns.active[: len(estimate.prior.mean)]]
-    reduced = linearisation.fit.covariance(positive.mean(0) * estimate.prior.lump)
+    reduced = linearisation.fit.covariance((positive * priors.lump).mean(0))
     covariance = x.new_zeros(unknowns.size, unknowns.size)
     covariance[unknowns.active[:, None], unknowns.active] = reduced
     return x, covariance

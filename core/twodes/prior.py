@@ -1,5 +1,6 @@
 """The Gaussians that make up J(ω), and what is believed about them before any data."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,10 +19,14 @@ _SPACING_PER_WIDTH = 1.6
 _MODE_SHARES = (0.24, 0.40, 0.36)  # of the modes' λ: narrow, medium, broad
 _LUMP = 0.026  # the size of one random lump of J, as a share of λ
 _SOLVENT_LUMP = 2.8  # times larger
-_LEVEL_SPREAD = 0.7  # between members, in the logarithm of each family's share
+_LEVEL_SPREAD = 0.4  # between members, in the logarithm of each family's share
 _LUMP_SPREAD = 0.35
+_SHARPNESS = (0.15, 0.4, 1.0, 2.5, 6.0)
+_COARSENESS = (0.2, 0.5, 1.2, 3.0)
+_TEMPERING = 2.0
+_LUMP_GAIN = 1.25
 _FLOOR = 0.015
-_ADAPTS_OVER_CM1 = 72.0
+_ADAPTS_OVER_CM1 = 200.0
 _LUMP_FOLLOWS = 0.65
 
 
@@ -71,7 +76,7 @@ class Mixture:
     def typical(self, solvent_share: float = 0.27, disorder_share: float = 0.01) -> Tensor:
         """Shares of λ in a typical dye: modes mostly below 1750 cm⁻¹, and few of them soft."""
         centre = self.centre_cm1
-        modes = (torch.sigmoid((1720 - centre) / 40) + 0.02) * centre**2 / (centre**2 + 150**2)
+        modes = (torch.sigmoid((1720 - centre) / 40) + 0.028) * centre**2 / (centre**2 + 150**2)
         solvent = torch.exp(-0.5 * (torch.log(self.width_cm1 / 40) / 2) ** 2) + 0.15
         weight = torch.where(self.family == SOLVENT, solvent, modes)
         weight[0] = 0
@@ -128,15 +133,36 @@ class PositivePrior:
         ratio[:count] = ((blur @ amplitude) / (blur @ self.mean[:count])).clamp(min=1e-3)
         return replace(self, mean=self.mean * ratio, lump=self.lump * ratio**_LUMP_FOLLOWS)
 
-    def draw(self, mixture: Mixture, members: int, rng: np.random.Generator) -> Self:
-        """One prior for each member, centred on its own random spectral density."""
+    def variants(self, mixture: Mixture) -> Self:
+        """A batch of this prior with sharper or broader modes, in finer or coarser lumps."""
+        count, mean, lump = len(mixture), [], []
+        is_mode = mixture.family != SOLVENT
+        for sharpness, coarseness in itertools.product(_SHARPNESS, _COARSENESS):
+            tilt = self.mean.new_tensor([1, sharpness, 1, 1 / sharpness])[mixture.family]
+            modes = self.mean[:count] * is_mode
+            tilt = torch.where(is_mode, tilt * modes.sum() / (tilt * modes).sum(), 1)
+            mean.append(torch.cat([tilt * self.mean[:count], self.mean[count:]]))
+            lump.append(torch.cat([coarseness * self.lump[:count], self.lump[count:]]))
+        return type(self)(torch.stack(mean), torch.stack(lump))
+
+    def draw(
+        self, evidence: Tensor, mixture: Mixture, count: int, rng: np.random.Generator
+    ) -> Self:
+        """From `variants`, one prior for each member, centred on its own random J.
+
+        Variants are taken as often as their log `evidence` suggests. It is tempered, and the lumps
+        enlarged, because these priors have already been adapted to the same data.
+        """
 
         def lognormal(spread: float, size: int) -> np.ndarray:
-            return rng.lognormal(-(spread**2) / 2, spread, (members, size))
+            return rng.lognormal(-(spread**2) / 2, spread, (count, size))
 
-        mean, lump = self.mean.cpu().numpy(), self.lump.cpu().numpy()
-        level = np.ones((members, len(mean)))
-        level[:, : len(mixture)] = lognormal(_LEVEL_SPREAD, 4)[:, mixture.family.cpu().numpy()]
-        own_lump = lump * lognormal(_LUMP_SPREAD, len(mean)) * math.exp(_LUMP_SPREAD**2 / 2)
+        odds = torch.softmax(evidence / _TEMPERING, 0).cumsum(0).cpu().numpy()
+        taken = rng.permutation(np.searchsorted(odds, (np.arange(count) + 0.5) / count))
+        mean, lump = self.mean.cpu().numpy()[taken], self.lump.cpu().numpy()[taken]
+        level, size = np.ones_like(mean), len(mixture)
+        level[:, :size] = lognormal(_LEVEL_SPREAD, 4)[:, mixture.family.cpu().numpy()]
+        lump[:, :size] *= _LUMP_GAIN
+        own_lump = lump * lognormal(_LUMP_SPREAD, mean.shape[1]) * math.exp(_LUMP_SPREAD**2 / 2)
         drawn = own_lump * rng.gamma(level * mean / lump) + _FLOOR * mean
         return type(self)(self.mean.new_tensor(drawn), self.mean.new_tensor(own_lump))

@@ -150,14 +150,20 @@ class Linearisation:
             parts.append(value - torch.cholesky_solve(directions @ value.T, root).T @ directions)
         return torch.stack(parts, 1)
 
+    def target(self, x: Tensor, residuals: list[Tensor]) -> Tensor:
+        """What rows·x would be at a perfect fit, judged from each `x[member, :]`."""
+        unknowns = self._estimate.unknowns
+        reached = x[:, unknowns.active] @ self._data_rows[:, unknowns.active].T
+        return torch.cat(
+            [self.along(residuals) + reached, unknowns.prior_rows[1].expand(len(x), -1)], -1
+        )
+
     def solve(
         self, x: Tensor, residuals: list[Tensor], prior: PositivePrior, noise: Tensor | float = 0.0
     ) -> Tensor:
         """The minimum that the true residuals at `x[member, :]` point to, with `noise` added."""
         active = self._estimate.unknowns.active
-        _rows, prior_target = self._estimate.unknowns.prior_rows
-        target = self.along(residuals) + x[:, active] @ self._data_rows[:, active].T
-        target = torch.cat([target, prior_target.expand(len(x), -1)], -1) + noise
+        target = self.target(x, residuals) + noise
         found = self.fit.solve(target, prior, x[:, active[: self._estimate.prior.mean.shape[-1]]])
         return x.expand(len(found), -1).index_copy(1, active, found)
 

@@ -58,6 +58,15 @@ class LinearFit:
         free = torch.linalg.solve_triangular(self._triangle, left_over.T, upper=True).T
         return torch.cat([value, free], -1)
 
+    def evidence(self, target: Tensor, priors: PositivePrior) -> Tensor:
+        """The log probability of one target under each of a batch of priors, taken as Gaussian."""
+        design = self._design
+        system = (design * (priors.mean * priors.lump)[:, None, :]) @ design.T
+        root = torch.linalg.cholesky(system + torch.eye(len(design)).to(design))
+        misfit = (target @ self._directions - priors.mean @ design.T)[..., None]
+        whitened = torch.linalg.solve_triangular(root, misfit, upper=False)
+        return -whitened.square().sum((1, 2)) / 2 - root.diagonal(dim1=1, dim2=2).log().sum(1)
+
     def covariance(self, prior_variance: Tensor) -> Tensor:
         """Of x, were the positive numbers Gaussian with this variance before the data."""
         seen = self._design * prior_variance

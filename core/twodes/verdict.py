@@ -41,6 +41,9 @@ def judge(data: Data, estimate: Estimate, *, published: bool) -> Verdict:
     verdict.noise_variance = misfits["2D"].variance * float(variance.nanmean())
     verdict.masked_pixels = int(squares.isnan().sum())
     if not misfits["2D"].is_noise:
+        verdict.too_sharp = (
+            data.scan_term is not None and data.scan_term.spectrometer.grid.cut_short
+        )
         smooth = torch.nn.functional.avg_pool2d(squares.nan_to_num(0), 5, 1, 2)
         row, first, third = (int(i) for i in torch.unravel_index(smooth.argmax(), smooth.shape))
         layout = scan.layout

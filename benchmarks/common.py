@@ -1,0 +1,71 @@
+"""What the benchmarks share: where the data are, timing, and printing tables."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+DATA = Path(os.environ.get("SPECLOOP_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CLEAN = DATA / "2des" / "clean"
+CASES = (
+    "methylene_blue_water",
+    "nile_red_benzene",
+    "proflavine_methanol",
+    "proflavine_vacuum",
+    "pyp_water",
+)
+DITHIANE = sorted((DATA / "xas" / "dithiane").glob("*.extxyz"))
+
+
+def row(*cells: object) -> None:
+    """One row of a Markdown table."""
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def seconds(work: Callable[[], object], repeats: int = 5) -> float:
+    """The median of `repeats` runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    """Run the command line. Returns its seconds, and its peak memory in GB."""
+    start = time.perf_counter()
+    words = [sys.executable, "-m", "specloop", *map(str, arguments)]
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"failed: {' '.join(words)}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def main(*parts: Callable[[], None]) -> None:
+    """Run the parts named on the command line, or all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help=", ".join(by_name))
+    for name in parser.parse_args().parts or by_name:
+        by_name[name]()
