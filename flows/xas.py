@@ -6,6 +6,7 @@ from prefect import flow
 from prefect.futures import PrefectFuture, as_completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from specloop.core.common import processes
 from specloop.core.common.store import Half
 from specloop.core.xas.references import Job, Reference, load_reference
 from specloop.core.xas.results import Result
@@ -27,17 +28,29 @@ def xas_loop(folder: Path) -> XasResult:
 
 
 def _compute(folder: Path, reference: Reference, jobs: list[Job]) -> None:
-    """Side by side. Each result is saved as it arrives, even if another job raises."""
+    """Side by side, saving each result as it arrives.
+
+    No job waits in a queue, so none starts after an error or an interruption. After an error,
+    those that are running may finish.
+    """
+    waiting, errors = jobs[::-1], list[BaseException]()
+    running: list[PrefectFuture[Result]] = []
     runner: ThreadPoolTaskRunner[Result] = ThreadPoolTaskRunner(max_workers=reference.side_by_side)
     with runner:
-        futures: list[PrefectFuture[Result]] = [
-            runner.submit(compute_reference, {"reference": reference, "job": job}) for job in jobs
-        ]
-        errors = []
-        for future in as_completed(futures):
-            try:
-                future.result().save(folder)
-            except Exception as error:
-                errors.append(error)
+        try:
+            while running or (waiting and not errors):
+                if waiting and not errors and len(running) < reference.side_by_side:
+                    parameters = {"reference": reference, "job": waiting.pop()}
+                    running.append(runner.submit(compute_reference, parameters))
+                    continue
+                running.remove(done := next(as_completed(running)))
+                outcome = done.result(raise_on_failure=False)
+                if isinstance(outcome, BaseException):
+                    errors.append(outcome)
+                else:
+                    outcome.save(folder)
+        finally:
+            if running:
+                processes.end_all()
     if errors:
         raise errors[0]

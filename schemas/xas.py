@@ -17,6 +17,25 @@ def state_name(text: str) -> str:
     return name
 
 
+def _stand_ins(value: object) -> object:
+    """`triplet`, or `S1=T1,S2=T1`, which a campaign file may write as a table."""
+    text = ",".join(f"{a}={b}" for a, b in value.items()) if isinstance(value, dict) else str(value)
+    if text.strip().lower() == "triplet":
+        return "triplet"
+    pairs = [pair.split("=") for pair in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"{text!r:.40} is neither triplet nor a mapping such as S1=T1,S2=T1")
+    return ",".join("=".join(map(state_name, pair)) for pair in pairs)
+
+
+def _orca_version(value: object) -> object:
+    parts = str(value).split(".")
+    return "5" if parts[0] == "5" else ".".join([*parts, "0"][:2])
+
+
+# No line ends, and none of the characters with which ORCA starts a block, a comment or a new job.
+_KEYWORD = r"A-Za-z0-9()+*,./_\-"
+Word = Annotated[str, Field(pattern=rf"^[A-Za-z0-9][{_KEYWORD}]*$", max_length=60)]
 State = Annotated[str, AfterValidator(state_name)]
 Fwhm = Annotated[float, Field(ge=0.02, le=20)]
 
@@ -26,19 +45,48 @@ class ReadSettings(Settings):
 
     states: Annotated[tuple[State, ...], BeforeValidator(listed)] | None = None
     """The states that a file's numbers 1, 2, … stand for, or the one state of a file with none."""
+    nstates: (
+        Annotated[tuple[Annotated[int, Field(ge=0, le=99)], ...], BeforeValidator(listed)] | None
+    ) = None
+    """SHARC's counts of singlets, doublets and triplets, if its input is not at hand."""
     time_step_fs: Annotated[float, Field(gt=0)] | None = None
     """The time between frames, for a file without times."""
     stride_fs: Annotated[float, Field(gt=0)] | None = None
     """Keep one frame for each interval of this length."""
 
 
-class XasSettings(ReadSettings, Computing):
+class ProgramSettings(Settings):
+    """For ORCA and PySCF. A reference refuses those that it does not use."""
+
+    functional: Word | None = None
+    """BP86 unless given."""
+    basis: Word | None = None
+    """DKH-def2-TZVP for ORCA and def2-SV(P) for PySCF, unless given."""
+    keywords: Annotated[str, Field(pattern=rf"^[{_KEYWORD} ]*$", max_length=300)] | None = None
+    """ORCA's other keywords, in place of DKH2 SARC/J TightSCF."""
+    roots: Annotated[int, Field(ge=1, le=5000)] | None = None
+    """The excited states that ORCA computes: 60 unless given."""
+    orca: Location | None = None
+    """The ORCA program. Looked for on the PATH unless given."""
+    orca_version: Annotated[Literal["5", "6.0", "6.1"], BeforeValidator(_orca_version)] | None = (
+        None
+    )
+    """Asked of the program unless given. Inputs that are only written are for 6.1."""
+    cores_per_job: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """The cores of one calculation: 1 unless given."""
+    memory_mb: Annotated[int, Field(ge=100, le=1_000_000)] | None = None
+    """ORCA's memory for each core: 2000 unless given."""
+    timeout_minutes: Annotated[float, Field(gt=0)] | None = None
+    """The time allowed for one calculation: 360 unless given."""
+
+
+class XasSettings(ProgramSettings, ReadSettings, Computing):
     trajectories: Annotated[tuple[Location, ...], Field(min_length=1)]
     """Files or folders. In a campaign file, patterns such as 'runs/*.extxyz' too."""
     element: Annotated[str, AfterValidator(lambda symbol: symbol.strip().capitalize())]
     """The element whose K edge is wanted."""
     reference: Annotated[str, AnyCase]
-    """Where reference spectra come from."""
+    """Where reference spectra come from: orca, pyscf, mock or precomputed."""
     schedule: Annotated[Literal["pool", "timestep"], AnyCase] = "pool"
     """Choose among all frames, or go in time order without looking ahead."""
     tolerance: Annotated[float, Field(gt=0, le=100)] = 20.0
@@ -49,6 +97,8 @@ class XasSettings(ReadSettings, Computing):
     """The surrogate: ours, or the published protocol."""
     charge: Annotated[int, Field(ge=-20, le=20)] | None = None
     """The molecule's charge, if the files do not give it."""
+    excited_as: Annotated[str, BeforeValidator(_stand_ins)] | None = None
+    """The states to compute in place of excited ones: triplet, or a mapping as in S1=T1,S2=T1."""
     window: Span | None = None
     """The energies LO:HI of the spectrum, in eV. Taken from the references unless given."""
     points: Annotated[int, Field(ge=8, le=5000)] = 359
@@ -154,6 +204,37 @@ class History(Record):
     window_ev: tuple[float, float] | None = None
     broadening: tuple[float, float] | None = None
     points: int | None = None
+
+
+class TrajectoryOverview(Record):
+    source: str
+    frames: int
+    first_fs: float
+    last_fs: float
+    hops: int
+
+
+class Overview(Record):
+    formula: str
+    charge: int | None
+    needs_charge: bool  # the electron count does not fit the states
+    absorbers: dict[str, int]
+    frames: int
+    states: dict[str, int]
+    population_times_fs: list[float]
+    populations: dict[str, list[float]]
+    trajectories: list[TrajectoryOverview]
+
+
+class Waiting(Record):
+    """A run that has written inputs for someone else to compute."""
+
+    inputs: list[str]
+    frames: int
+    reference_calls: int
+    new_reference_calls: int
+    converged: bool = False
+    estimated_error_percent: float | None
 
 
 class XasResult(Record):

@@ -47,9 +47,10 @@ class Ground:
     keys: list[str]
     first_with_key: dict[str, int]
     digest: str
+    workplace: Path
 
     @classmethod
-    def of(cls, frames: Frames, settings: XasSettings) -> Self:
+    def of(cls, frames: Frames, settings: XasSettings, workplace: Path) -> Self:
         molecule, reference = molecule_of(settings, frames.numbers), load_reference(settings)
         names, index = np.unique(frames.state, return_inverse=True)
         states = np.array([reference.computed_as(name) for name in names.tolist()])[index]
@@ -60,13 +61,19 @@ class Ground:
         ]
         first = {keys[row]: row for row in np.argsort(frames.time_fs, kind="stable")[::-1].tolist()}
         geometries = Geometries(frames.positions, states)
-        return cls(frames, molecule, reference, geometries, keys, first, frames.digest())
+        return cls(frames, molecule, reference, geometries, keys, first, frames.digest(), workplace)
 
     def job(self, row: int) -> Job:
         frames = self.frames
         source, state = frames.sources[frames.trajectory[row]], str(self.geometries.state[row])
         return Job(
-            self.keys[row], self.molecule, frames.positions[row], state, source, frames.place[row]
+            self.keys[row],
+            self.molecule,
+            frames.positions[row],
+            state,
+            source,
+            frames.place[row],
+            self.workplace,
         )
 
     @cached_property
@@ -79,7 +86,7 @@ class Ground:
 @lru_cache(maxsize=1)
 def _ground(path: Path, version: tuple[int, int], settings: XasSettings) -> Ground:
     """Every task opens the campaign afresh; its frames are read again only if they changed."""
-    return Ground.of(Frames.load(path), settings)
+    return Ground.of(Frames.load(path), settings, path.with_name("jobs"))
 
 
 class XasCampaign:

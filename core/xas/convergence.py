@@ -13,6 +13,8 @@ from specloop.core.xas.learner import Prediction, cosine, error_percent
 from specloop.schemas.xas import Call, Estimate, History, Score
 
 FEWEST_CHECKS = 12
+# The least share of an error's variance that the trajectories at one time have in common.
+SHARED_ERROR = 0.05
 _SAMPLED_ENERGIES = 40
 _LEAST_SCATTER = 0.35  # of the mean error: a few checks may all have missed the hard frames
 _BAND_SHARE = 0.945
@@ -108,7 +110,9 @@ def ensemble_error_percent(history: History, trajectories: float) -> float | Non
     if len(residuals) < 4:
         return None
     variance = residuals.var(0, ddof=1)
-    bias_share = max(0.0, (residuals.mean(0) ** 2).sum() / variance.sum() - 1 / len(residuals))
+    bias_share = max(
+        SHARED_ERROR, (residuals.mean(0) ** 2).sum() / variance.sum() - 1 / len(residuals)
+    )
     kept = math.sqrt(1 / trajectories + min(bias_share, 1.0) * (1 - 1 / trajectories))
     return float(100 * np.abs(residuals).mean() * kept)
 

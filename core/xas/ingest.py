@@ -24,7 +24,7 @@ MAX_SPECTRUM_VALUES = 400_000_000
 _FIXED = ("element", "charge", "reference", "method")
 
 
-def ingest(root: Path, changes: Mapping[str, Any]) -> None:
+def ingest(root: Path, changes: Mapping[str, Any], *, computes_here: bool = True) -> None:
     """Lay `changes` over the stored settings and read the trajectories. Errors change nothing."""
     half = Half(root, "xas")
     settings = half.updated_settings(XasSettings, changes)
@@ -45,6 +45,8 @@ def ingest(root: Path, changes: Mapping[str, Any]) -> None:
     ):
         raise InputError(f"the trajectories visit over {MAX_STATES} states, the limit; merge some")
     reference.check(molecule, frames)
+    if computes_here:
+        reference.ready()
     with half.writing():
         same = False
         if half.started:

@@ -1,6 +1,7 @@
 """Finished reference calculations: one file each, named by what was computed."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -33,11 +34,13 @@ class Result:
     failure: str | None = None
 
     @classmethod
-    def of(cls, reference: Reference, job: Job) -> Self:
-        """Run one calculation. A failure of this frame alone is a result too."""
+    def of(
+        cls, reference: Reference, job: Job, compute: Callable[[Job], Sticks] | None = None
+    ) -> Self:
+        """Run one calculation, or `compute` in its place. One frame's failure is a result too."""
         start, failure = time.perf_counter(), None
         try:
-            sticks = _usable(reference.compute(job))
+            sticks = _usable((compute or reference.compute)(job))
         except ReferenceFailedError as error:
             sticks, failure = Sticks(np.zeros(0), np.zeros(0)), str(error)
         seconds = time.perf_counter() - start

@@ -13,7 +13,6 @@ from specloop.core.xas.molecule import formula
 from specloop.schemas.errors import InputError
 
 _OUTSIDE_ABOVE = 0.6  # the share of the prior variance that is left
-_SHARED_ERROR = 0.05  # the share of an error's variance that all trajectories have in common
 _MOST_MAP_TIMES = 20_000
 
 
@@ -97,7 +96,7 @@ class Spectra:
             own[alive] += std**2
             total[alive] += weight
             count[alive] += 1
-        std = np.sqrt(_SHARED_ERROR * shared**2 + (1 - _SHARED_ERROR) * own)
+        std = np.sqrt(convergence.SHARED_ERROR * shared**2 + (1 - convergence.SHARED_ERROR) * own)
         kept = total > 0
         return TimeMap(
             times[kept], mean[kept] / total[kept, None], std[kept] / total[kept, None], count[kept]
@@ -127,7 +126,10 @@ def _new_ground(campaign: XasCampaign, frames: Frames) -> Ground:
             f"{frames.sources[0]}: holds {formula(frames.numbers)}, but {campaign.root} learned "
             f"{known.formula}; run a new campaign for it"
         )
-    ground, states = Ground.of(frames, campaign.settings), campaign.learner.states
+    ground, states = (
+        Ground.of(frames, campaign.settings, campaign.ground.workplace),
+        campaign.learner.states,
+    )
     if (unseen := ~np.isin(ground.geometries.state, states)).any():
         row = int(unseen.argmax())
         raise InputError(

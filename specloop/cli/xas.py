@@ -4,14 +4,41 @@ from argparse import SUPPRESS, Namespace
 from pathlib import Path
 
 from specloop.cli.options import Commands, Output, add_command, add_settings, given, table, wrote
-from specloop.schemas.xas import ComparisonSettings, XasPredictSettings, XasResult, XasSettings
+from specloop.schemas.xas import (
+    ComparisonSettings,
+    ReadSettings,
+    Waiting,
+    XasPredictSettings,
+    XasResult,
+    XasSettings,
+)
 
 
 def add_commands(commands: Commands) -> None:
-    example = "xas run runs/*.extxyz --element S --reference mock --out dithiane"
+    parser = add_command(commands, "inspect", _inspect, "xas inspect Singlet_2")
+    parser.add_argument("trajectories", nargs="+", type=Path, metavar="TRAJ")
+    add_settings(parser, ReadSettings)
+
+    example = "xas run Singlet_2 --element N --reference pyscf --excited-as triplet --out n-edge"
     parser = add_command(commands, "run", _run, example)
     parser.add_argument("trajectories", nargs="*", default=SUPPRESS, metavar="TRAJ")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--import",
+        dest="outputs",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="finished ORCA outputs, or folders of them, to learn from first",
+    )
+    elsewhere = parser.add_mutually_exclusive_group()
+    elsewhere.add_argument("--dry-run", action="store_true", help="write ORCA's first inputs only")
+    elsewhere.add_argument(
+        "--batch",
+        type=Path,
+        metavar="FOLDER",
+        help="write ORCA's inputs there, and take its outputs",
+    )
     add_settings(parser, XasSettings, without=("trajectories",))
 
     parser = add_command(
@@ -36,10 +63,50 @@ def run_text(result: XasResult) -> str:
 
 def _run(arguments: Namespace) -> Output:
     """Compute a few frames' spectra, and learn those of all the others."""
-    from specloop.api.loops import run_xas
+    from specloop.api import loops, xas
 
-    result = run_xas(arguments.out, given(arguments, XasSettings))
-    return Output(result.model_dump(mode="json"), run_text(result))
+    folder, settings = arguments.out, given(arguments, XasSettings)
+    if arguments.outputs:
+        xas.import_outputs(folder, arguments.outputs, settings)
+    result: Waiting | XasResult
+    if arguments.dry_run:
+        result = xas.dry_run(folder, settings)
+    elif arguments.batch:
+        result = xas.batch(folder, arguments.batch, settings)
+    else:
+        result = loops.run_xas(folder, settings)
+    if isinstance(result, XasResult):
+        return Output(result.model_dump(mode="json"), run_text(result))
+    advice = "Run each as: orca NAME.inp > NAME.out. Then run this command again."
+    lines = [f"{len(result.inputs)} inputs; nothing was run:", *result.inputs]
+    return Output(
+        result.model_dump(mode="json"), "\n".join(lines + [advice] * bool(arguments.batch))
+    )
+
+
+def _inspect(arguments: Namespace) -> Output:
+    """Show frames, states, populations and absorbers, before anything is spent."""
+    from specloop.api.xas import inspect
+
+    found = inspect(arguments.trajectories, given(arguments, ReadSettings))
+    charge = "not in the files" if found.charge is None else str(found.charge)
+    rows = [
+        ["molecule", found.formula],
+        ["charge", charge + "; the electron count needs --charge" * found.needs_charge],
+        ["absorbers", ", ".join(f"{count} {name}" for name, count in found.absorbers.items())],
+        ["frames", f"{found.frames} ({', '.join(f'{n} in {s}' for s, n in found.states.items())})"],
+        ["time (fs)", "".join(f"{time:8.4g}" for time in found.population_times_fs)],
+        *(
+            [name, "".join(f"{x:8.0%}" for x in shares)]
+            for name, shares in found.populations.items()
+        ),
+    ]
+    lines = [
+        f"  {one.source}: {one.frames} frames, {one.first_fs:g} to {one.last_fs:g} fs, "
+        f"{one.hops} hops"
+        for one in found.trajectories
+    ]
+    return Output(found.model_dump(mode="json"), "\n".join([table(rows), *lines]))
 
 
 def _predict(arguments: Namespace) -> Output:

@@ -10,12 +10,15 @@ import numpy as np
 from specloop.core.common.files import natural_order, require_file
 from specloop.core.common.hdf5 import MAX_FILE_BYTES
 from specloop.core.xas.frames import Trajectory
-from specloop.core.xas.readers import generic
+from specloop.core.xas.readers import generic, programs, xanesnet
 from specloop.core.xas.readers.xyz import read_xyz
 from specloop.schemas.errors import InputError
 from specloop.schemas.xas import ReadSettings
 
 _XYZ = (".xyz", ".extxyz")
+_PROGRAM_FILES = ("**/output.xyz", "**/dyn.out", "**/*.md.xyz")
+_COMPANIONS = dict.fromkeys(("output.dat", "output.lis"), "output.xyz")
+_COMPANIONS |= dict.fromkeys(("dyn.xyz", "en.dat", "typeofdyn.log"), "dyn.out")
 _SAME_TIME_FS = 1e-4
 
 
@@ -25,20 +28,39 @@ def read_trajectories(paths: Sequence[Path], settings: ReadSettings) -> list[Tra
 
 
 def _expanded(path: Path) -> list[Path]:
-    if path.is_dir():
-        found = [file for file in path.iterdir() if file.suffix.lower() in _XYZ]
-        if not found:
-            raise InputError(f"{path}: holds no trajectory; name its files")
-        return natural_order(found)
-    matches = [] if path.exists() else natural_order(map(Path, glob.glob(str(path))))
-    return [file for match in matches for file in _expanded(match)] or [path]
+    """The file of each trajectory that a file, a folder or a pattern stands for."""
+    if path.is_file():
+        main = path.with_name(_COMPANIONS.get(path.name, path.name))
+        return [main if main.exists() else path]
+    if not path.is_dir():
+        matches = natural_order(map(Path, glob.glob(str(path))))
+        return [file for match in matches for file in _expanded(match)] or [path]
+    if xanesnet.pairs(path):
+        return [path]
+    for patterns in (_PROGRAM_FILES, ("*.extxyz", "*.xyz", "*.traj", "*.nc")):
+        found = [file for pattern in patterns for file in path.glob(pattern)]
+        # SHARC's own tools skip a trajectory that is marked so.
+        if found := [file for file in found if not file.with_name("DONT_ANALYZE").exists()]:
+            return natural_order(found)
+    raise InputError(f"{path}: holds no trajectory; name its files")
 
 
 def _read(path: Path, settings: ReadSettings) -> list[Trajectory]:
+    if path.is_dir():
+        return [xanesnet.as_trajectory(path, settings)]
     require_file(path, MAX_FILE_BYTES)
-    if path.suffix.lower() in _XYZ and _has_plain_columns(path):
-        return [generic.from_xyz(path, read_xyz(path), settings)]
-    return [generic.through_ase(path, settings)]
+    if path.name == "dyn.out":
+        return [programs.newton_x(path, settings)]
+    if programs.is_shnitsel(path):
+        return programs.shnitsel(path, settings)
+    if path.suffix.lower() not in _XYZ or not _has_plain_columns(path):
+        return [generic.through_ase(path, settings)]
+    xyz = read_xyz(path)
+    if programs.SHARC_COMMENT.fullmatch(xyz.comments[0]):
+        return [programs.sharc(path, xyz, settings)]
+    if programs.PYRAI2MD_COMMENT.fullmatch(xyz.comments[0]):
+        return [programs.pyrai2md(path, xyz, settings)]
+    return [generic.from_xyz(path, xyz, settings)]
 
 
 def _has_plain_columns(path: Path) -> bool:

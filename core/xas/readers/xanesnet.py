@@ -1,0 +1,60 @@
+"""XANESNET's folders, in which xyz_SET/NAME.xyz pairs with xanes_SET/NAME.txt."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from specloop.core.common.files import natural_order
+from specloop.core.common.tables import read_table
+from specloop.core.xas.broadening import Sticks
+from specloop.core.xas.frames import Trajectory
+from specloop.core.xas.molecule import formula
+from specloop.core.xas.readers.labels import named_states, times_fs
+from specloop.core.xas.readers.xyz import read_xyz
+from specloop.schemas.errors import InputError
+from specloop.schemas.xas import ReadSettings
+
+log = logging.getLogger(__name__)
+
+
+def pairs(folder: Path) -> list[tuple[Path, Path]]:
+    """Each geometry that has a spectrum, in the order of their names."""
+    geometries = sorted(folder.glob("xyz_*/*.xyz"), key=lambda path: path.parent.name)
+    by_name = {Path(path.name): path for path in geometries}
+    found = [
+        (path, folder / path.parent.name.replace("xyz", "xanes", 1) / f"{path.stem}.txt")
+        for path in map(by_name.__getitem__, natural_order(by_name))
+    ]
+    return [(geometry, spectrum) for geometry, spectrum in found if spectrum.is_file()]
+
+
+def as_trajectory(folder: Path, settings: ReadSettings) -> Trajectory:
+    """The geometries of one molecule as frames, whose spectra `precomputed` then reveals."""
+    found = pairs(folder)
+    if lone := len([*folder.glob("xyz_*/*.xyz"), *folder.glob("xanes_*/*.txt")]) - 2 * len(found):
+        log.warning("%s: %d files lack their partner, and are left out", folder, lone)
+    files = [read_xyz(geometry) for geometry, _ in found]
+    molecules = {formula(tuple(one.numbers)) for one in files}
+    if len(molecules) > 1:
+        raise InputError(
+            f"{folder}: holds {len(molecules)} different molecules, and a campaign learns one; "
+            "keep one molecule's geometries in the folder"
+        )
+    orders = [np.argsort(-one.numbers, kind="stable") for one in files]
+    positions = np.array(
+        [one.positions[0, order] for one, order in zip(files, orders, strict=True)]
+    )
+    unsaid = [None] * len(files)
+    time, states = times_fs(folder, unsaid, settings), named_states(folder, unsaid, settings)
+    return Trajectory(
+        folder, files[0].numbers[orders[0]], positions, time, states, np.arange(len(files))
+    )
+
+
+def read_spectrum(path: Path) -> Sticks:
+    """A spectrum that is broad already, as one stick for each point with that point's area."""
+    values = read_table(path).values
+    if values.shape[1] != 2 or len(values) < 2:
+        raise InputError(f"{path}: needs two columns, energy in eV and absorption; mend it")
+    return Sticks(values[:, 0], values[:, 1] * np.abs(np.gradient(values[:, 0])))
