@@ -1,0 +1,5 @@
+"""Running campaigns from a Prefect server."""
+
+from specloop.deployments.schedule import scheduled
+
+__all__ = ["scheduled"]

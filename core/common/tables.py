@@ -88,7 +88,9 @@ def _numeric_rows(lines: list[tuple[int, str]], separator: str) -> int:
 
 def _names(above: list[list[str]], width: int) -> tuple[str, ...]:
     """The nearest row of the right width, joined with the one above if it holds units alone."""
-    headers = [[cell.lstrip("#% ") for cell in cells if cell.strip("#%")] for cells in above]
+    # A comment mark may open the line, but further along % belongs to a name such as %T.
+    headers = [[first.lstrip("#% "), *rest] for first, *rest in above]
+    headers = [cells[not cells[0] :] for cells in headers]
     headers = [cells for cells in headers if len(cells) == width]
     if len(headers) > 1 and all(len(cell.strip("()[]")) <= 5 for cell in headers[-1]):
         return tuple(" ".join(pair) for pair in zip(*headers[-2:], strict=True))

@@ -14,7 +14,7 @@ from specloop.core.twodes.units import BOLTZMANN_CM1_PER_K, RAD_FS_PER_CM1
 # Line spacing in units of a Gaussian's width: its memory has decayed to 4e-4 when the comb's ends.
 _SPACING_PER_WIDTH = 0.8
 # A table is cut into a fast part and slower ones: (line spacing, width of the part), in cm⁻¹.
-_TABLE_PARTS = ((1.0, math.inf), (0.03, 1.5), (0.0006, 0.03))
+_TABLE_PARTS = ((1.0, math.inf), (0.05, 4.0), (0.001, 0.2))
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class SpectralDensity:
         slower = [width for _, width in _TABLE_PARTS[1:]] + [0.0]
         frequencies, memories, weights = [], [], []
         for (spacing, width), inner in zip(_TABLE_PARTS, slower, strict=True):
-            frequency, memory, share = _comb(spacing, min(grid[-1], 4.5 * width))
-            part = torch.exp(-0.5 * (frequency / width) ** 2)
+            frequency, memory, share = _comb(spacing, min(grid[-1], 2 * width))
+            part = torch.exp(-((frequency / width) ** 4))
             if inner:
-                part = part - torch.exp(-0.5 * (frequency / inner) ** 2)
+                part = part - torch.exp(-((frequency / inner) ** 4))
             frequencies.append(frequency)
             memories.append(memory)
             weights.append(share * part * _vector(np.interp(frequency, grid, per_cm1, right=0)))
@@ -155,4 +155,4 @@ def _comb(spacing_cm1: float, top_cm1: float) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _vector(values: ArrayLike) -> Tensor:
-    return torch.tensor(np.array(values, dtype=float, ndmin=1))
+    return torch.tensor(np.array(np.asarray(values), float, ndmin=1))

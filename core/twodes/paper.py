@@ -73,8 +73,10 @@ def fit_as_published(
         x = torch.cat([unit * _amplitudes(data.mixture, gaussians), rest], -1)
         if step % _REPLAN_EVERY == 0:
             log.info("2DES: the paper's method, step %d of %d", step, STEPS)
-            mean = x.detach().mean(0)
-            data.follow(unknowns.amplitude(mean), unknowns.parameters(mean))
+            # The start has no solvent and rings for ever. Until it has some, the data's grid serves.
+            if step >= STEPS // 2:
+                mean = x.detach().mean(0)
+                data.follow(unknowns.amplitude(mean), unknowns.parameters(mean))
             loss_of = _Loss(data, unknowns, settings.paper_domain)
         loss, scale = loss_of(x)
         with torch.no_grad():

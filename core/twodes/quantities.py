@@ -113,7 +113,7 @@ def _quantities(committee: Committee) -> dict[str, Tensor]:
             2 * BOLTZMANN_CM1_PER_K * committee.temperature_k * unresolved
         ).sqrt(),
     }
-    if committee.verdict.t2_fs and committee.verdict.model != "paper":
+    if len(committee.verdict.t2_fs) >= 3 and committee.verdict.model != "paper":
         found["correlation_time_fs"] = _correlation_time_fs(committee)
     fitted = {name: getattr(p, name) for name in NAMES if getattr(p, name).std() > 0}
     found |= {name: values for name, values in fitted.items() if name not in ("gap_cm1", "scale")}
@@ -130,11 +130,12 @@ def _solvent_memory(committee: Committee, t_fs: Tensor) -> Tensor:
 
 
 def _correlation_time_fs(committee: Committee) -> Tensor:
-    """How long the solvent's correlation, less disorder, takes to fall by e from the first t₂."""
-    first = min(committee.verdict.t2_fs)
-    later = torch.logspace(0, 6, 600).to(committee.values)
-    memory = _solvent_memory(committee, first + later) - committee.amplitude_cm1[:, :1]
-    return later[(memory > memory[:, :1] / math.e).sum(1).clamp(max=len(later) - 1)]
+    """τ of the one exponential nearest the solvent's correlation, less disorder, at the delays."""
+    delays = committee.values.new_tensor(committee.verdict.t2_fs)
+    memory = _solvent_memory(committee, delays) - committee.amplitude_cm1[:, :1]
+    times = torch.logspace(1, 6, 1000).to(delays)
+    decays = torch.exp(-(delays[:, None] - delays.min()) / times)
+    return times[(memory @ (decays / decays.norm(dim=0))).argmax(1)]
 
 
 def _uncertain(members: Tensor | np.ndarray) -> Uncertain:

@@ -26,6 +26,8 @@ from specloop.core.twodes.scan import Curve, Experiment
 from specloop.core.twodes.unknowns import Unknowns
 
 _CHUNK_VALUES = 600_000  # of a response, worked on at once: they then stay in the cache
+_OWN_BAND_CM1 = 4000.0  # above the peak: further than any vibration reaches
+_OTHER_BANDS_CM1 = 2000.0
 _LINEAR_POINTS = 120
 _LINEAR_FLOOR = 2e-3  # how well one transition can describe a spectrum, as a share of its peak
 
@@ -227,9 +229,13 @@ class CurveTerm:
         self.axis_cm1 = like.new_tensor(axis)
         self.data = like.new_tensor(values / noise)[None]
         self.weight = torch.full_like(self.data, values.max() / noise)
-        # An offset, a slope, and the foot of the next band up.
         u = (self.axis_cm1 - axis[0]) / (axis[-1] - axis[0])
-        shapes = [u**0, u, torch.exp(12 * (u - 1))] if kind == "absorption" else [u**0]
+        shapes = [u**0]
+        if kind == "absorption":
+            # A slope, the foot of the next band up, and weak bands far out in the blue tail.
+            others = np.arange(axis[values.argmax()] + _OWN_BAND_CM1, axis[-1], _OTHER_BANDS_CM1)
+            shapes += [u, torch.exp(12 * (u - 1))]
+            shapes += [torch.exp(-(((self.axis_cm1 - w) / _OTHER_BANDS_CM1) ** 2)) for w in others]
         self._baseline = torch.linalg.qr(torch.stack(shapes, 1)).Q
         relaxing = torch.ones_like(like)
         relaxing[0] = 0

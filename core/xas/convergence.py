@@ -18,6 +18,7 @@ SHARED_ERROR = 0.05
 _SAMPLED_ENERGIES = 40
 _LEAST_SCATTER = 0.35  # of the mean error: a few checks may all have missed the hard frames
 _BAND_SHARE = 0.945
+_USUAL_BAND_FACTOR = 1.25
 _LEVEL_SLOPE = 0.15  # of ln error against ln references: 10% for each doubling
 
 
@@ -45,11 +46,21 @@ def scores(history: History, *reasons: str) -> list[Score]:
     return [call.score for call in calls if call.score and (not reasons or call.reason in reasons)]
 
 
+def fresh_checks(history: History) -> list[Score]:
+    """Those made with at least two thirds of the present references."""
+    least = 2 * learned(history) / 3
+    return [check for check in scores(history, "check") if check.references >= least]
+
+
 def recent_checks(history: History) -> list[Score]:
-    """The checks since the references were half as many, or else the last few."""
-    checks, half = scores(history, "check"), learned(history) / 2
-    recent = [check for check in checks if check.references >= half]
-    return recent if len(recent) >= FEWEST_CHECKS else checks[-FEWEST_CHECKS:]
+    """The fresh checks, made up with older ones to the fewest that can decide."""
+    return scores(history, "check")[-max(FEWEST_CHECKS, len(fresh_checks(history))) :]
+
+
+def seems_within(history: History, tolerance: float) -> bool:
+    """Whether the very latest checks make a full round of them worth its cost."""
+    latest = scores(history, "check", "watch")[-FEWEST_CHECKS // 2 :]
+    return bool(latest) and np.mean([one.error_percent for one in latest]).item() <= 1.1 * tolerance
 
 
 def estimate(history: History) -> Estimate | None:
@@ -91,10 +102,10 @@ def levelled_off(history: History, tolerance: float) -> bool:
 def band_factor(history: History) -> float:
     """What the raw error bars are multiplied by, for ±2σ to have held on recent references."""
     every = scores(history)
-    recent = every[-max(2 * FEWEST_CHECKS, len(every) // 2) :]
-    if len(recent) < 4:
-        return 1.5
-    return float(np.quantile([one.deviations for one in recent], _BAND_SHARE)) / 2
+    recent = every[-max(2 * FEWEST_CHECKS, len(every) // 3) :]
+    seen = np.quantile([one.deviations for one in recent], _BAND_SHARE) / 2 if recent else 0.0
+    # A few references say little about a tail, so they are weighed against the usual factor.
+    return float(np.average([seen, _USUAL_BAND_FACTOR], weights=[len(recent), FEWEST_CHECKS]))
 
 
 def error_per_unknown(history: History) -> float:

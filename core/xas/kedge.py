@@ -14,7 +14,7 @@ import numpy as np
 from pyscf import dft, gto, lib, scf
 from pyscf.data.nist import HARTREE2EV
 
-_GRID_LEVEL = 2
+_GRID_LEVEL = 1
 _NEGLIGIBLE = 1e-6  # of a core orbital on the grid
 
 
@@ -35,10 +35,10 @@ def ground_state(molecule: gto.Mole, functional: str) -> Any:
         field = (dft.UKS if molecule.spin else dft.RKS)(molecule, xc=functional).density_fit(
             fitting
         )
-        field.grids.level, field.conv_tol, field.chkfile = _GRID_LEVEL, 1e-8, None
+        field.grids.level, field.conv_tol, field.chkfile = _GRID_LEVEL, 1e-7, None
         return field
 
-    field = fresh().run(max_cycle=30)
+    field = fresh().run(max_cycle=20)
     if field.converged:
         return field
     smeared = scf.addons.smearing(fresh(), 0.01, fix_spin=bool(molecule.spin)).run(conv_tol=1e-5)

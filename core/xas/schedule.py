@@ -87,9 +87,9 @@ def _from_the_pool(now: Situation, surrogate: Surrogate) -> Pending:
     history, rows = now.history, np.flatnonzero(now.is_open)
     rng = np.random.default_rng([now.settings.seed, 1, len(history.rounds)])
     size = int(np.clip(len(history.calls) // 4, _SMALLEST_BATCH, _LARGEST_BATCH))
-    found, done = convergence.estimate(history), len(convergence.recent_checks(history))
+    done = len(convergence.fresh_checks(history))
     checks = size // 4 if surrogate.states else 0
-    if found is not None and found.percent <= now.settings.tolerance:
+    if convergence.seems_within(history, now.settings.tolerance):
         checks = max(convergence.FEWEST_CHECKS - done, size // 2)
     elif now.calls_left <= size and surrogate.states:
         checks = max(checks, 4 - done)

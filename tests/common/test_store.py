@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray
+
+from specloop.core.common import hdf5
+from specloop.core.common.files import write_atomically
+from specloop.core.common.store import Half, refuse_to_overwrite
+from specloop.schemas.errors import CampaignBusyError, InputError
+
+HOLDER = """
+import pathlib, sys
+from specloop.core.common.store import Half
+with Half(pathlib.Path(sys.argv[1]), "xas").writing():
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    write_atomically(tmp_path / "a", b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_atomically(tmp_path / "a", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_each_half_has_one_writer_until_it_dies(tmp_path):
+    command = [sys.executable, "-c", HOLDER, str(tmp_path)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline().strip() == b"held"
+        with pytest.raises(CampaignBusyError), Half(tmp_path, "xas").writing():
+            pass
+        with Half(tmp_path, "2des").writing():
+            pass
+        holder.kill()
+    leftover = tmp_path / "xas" / ".cut.partial"
+    leftover.touch()
+    with Half(tmp_path, "xas").writing():
+        assert not leftover.exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "format.toml").write_text("format_version = 2")
+    with pytest.raises(InputError, match="upgrade"):
+        Half(tmp_path, "2des")
+
+
+def test_someone_elses_report_is_not_overwritten(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="not a campaign"):
+        Half(tmp_path, "2des")
+
+
+def test_an_output_may_not_replace_an_input_or_the_record(tmp_path):
+    with Half(tmp_path, "xas").writing():
+        refuse_to_overwrite(tmp_path / "mine.h5")
+    for out in ("spectra.h5", "xas/model.h5", "input.h5"):
+        with pytest.raises(InputError):
+            refuse_to_overwrite(tmp_path / out, tmp_path / "input.h5")
+
+
+def test_xarray_opens_a_dataset(tmp_path):
+    dataset = hdf5.Dataset().add("energy", "energy", [1.0, 2.0], "eV")
+    dataset.add("spectrum", "frame energy", np.eye(3, 2), "1/eV").add("state", "frame", ["S0"] * 3)
+    dataset.save(tmp_path / "a.h5")
+    with xarray.open_dataset(tmp_path / "a.h5", engine="h5netcdf") as found:
+        assert found.spectrum.dims == ("frame", "energy")
+        assert found.energy.units == "eV"
+        assert found.spectrum.sel(energy=2.0).values.tolist() == [0, 1, 0]

@@ -1,0 +1,41 @@
+"""Reads an ORCA input and prints a made-up spectrum in ORCA 6's layout. Always exits 0."""
+
+import math
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+MODE = (HERE / "mode").read_text() if (HERE / "mode").exists() else "good"
+if MODE == "screen reader":
+    print("Orca 43.1")
+    sys.exit()
+print("Program Version 6.0.1  -  RELEASE")
+if sys.argv[1] == "--version":
+    sys.exit()
+
+TEXT = Path(sys.argv[1]).read_text()
+with (HERE / "calls").open("a") as log:
+    print(sys.argv[0], sys.argv[1], file=log)
+if MODE == "hang":
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    (HERE / "child").write_text(str(child.pid))
+    time.sleep(60)
+if MODE == "never converges" or (MODE == "hard" and "SlowConv" not in TEXT):
+    print("SCF NOT CONVERGED AFTER 125 CYCLES\nORCA finished by error termination in SCF")
+    sys.exit()
+
+(CHARGE, SPIN), *ATOMS = (
+    line.split() for line in TEXT.split("* xyz")[1].strip("*\n ").splitlines()
+)
+print("|  1>", next(line for line in TEXT.splitlines() if line.startswith("!")))
+print("CARTESIAN COORDINATES (ANGSTROEM)\n---")
+for symbol, *place in ATOMS:
+    print(symbol, *(f"{float(x) + (MODE == 'wrong geometry'):.6f}" for x in place))
+print(f"\n Total Charge  Charge  ....  {CHARGE}\n Multiplicity  Mult  ....  {SPIN}")
+print("ABSORPTION SPECTRUM VIA TRANSITION ELECTRIC DIPOLE MOMENTS\n---\nTransition\n(eV)\n---")
+BONDS = [math.hypot(*map(float, atom[1:])) for atom in ATOMS[1:]]
+for number, ev in enumerate([2404 - BONDS[0], 2405 - BONDS[1], 2412.0], 1):
+    print(f"0-1A -> {number}-1A {ev:.6f} {ev * 8065.543937:.1f} 0.5 0.002 0 0 0 0")
+print("\n****ORCA TERMINATED NORMALLY****")

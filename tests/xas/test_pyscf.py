@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from specloop.core.xas.broadening import LineShape
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.ingest import ingest
+from specloop.core.xas.learner import cosine
+from specloop.schemas.errors import InputError
+
+gto = pytest.importorskip("pyscf.gto")
+kedge = pytest.importorskip("specloop.core.xas.kedge")
+
+
+def water(functional, spin):
+    molecule = gto.M(atom="O 0 0 0; H 0 .76 .59; H 0 -.7 .6", basis="6-31g", spin=spin, verbose=0)
+    return kedge.ground_state(molecule, functional)
+
+
+@pytest.mark.parametrize(
+    ("functional", "spin"), [("BP86", 0), ("BP86", 2), ("B3LYP", 2), ("lda,vwn", 0)]
+)
+def test_energies_match_pyscfs_own_tda_matrix(functional, spin):
+    field = water(functional, spin)
+    act, diagonal = field.TDA().gen_vind()
+    core = np.flatnonzero(diagonal > 15)
+    expected = 27.211386 * np.linalg.eigvalsh(act(np.eye(len(diagonal))[core])[:, core])
+    np.testing.assert_allclose(kedge.k_edge(field, "O")[0], expected, atol=1e-3)
+
+
+def test_strengths_match_pyscfs_own_tda():
+    field = water("BP86", 0)
+    tda = field.TDA().run(frozen=[1, 2, 3, 4], nstates=5)
+    np.testing.assert_allclose(
+        kedge.k_edge(field, "O")[1][:5], tda.oscillator_strength(), atol=1e-5
+    )
+
+
+def test_an_unusable_method_is_refused_before_anything_runs(vibrating, tmp_path):
+    settings = {"trajectories": [vibrating()], "element": "S", "reference": "pyscf"}
+    for change in ({"functional": "CAM-B3LYP"}, {"functional": "nonsense"}):
+        with pytest.raises(InputError, match="functional"):
+            ingest(tmp_path, settings | change)
+
+
+@pytest.mark.parametrize("state", ["S0", "T1"])
+def test_the_stored_dithiane_spectra_are_reproduced(dithiane, tmp_path, state):
+    grounds = []
+    for name in ("precomputed", "pyscf"):
+        ingest(tmp_path / name, {"trajectories": dithiane, "element": "S", "reference": name})
+        grounds.append(XasCampaign(tmp_path / name).ground)
+    frames = grounds[0].frames
+    bond = np.linalg.norm(frames.positions[:, 0] - frames.positions[:, 1], axis=1)
+    row = int(np.where(frames.state == state, bond, np.inf).argmin())
+    energy = np.linspace(2389, 2403.32, 359)
+    spectra = [LineShape(1.0).broaden(g.reference.compute(g.job(row)), energy) for g in grounds]
+    assert bond[row] < 2.3
+    assert cosine(*spectra) > 0.99
