@@ -175,6 +175,15 @@ class TwoDSettings(FitSettings, ChoiceSettings, CurveSettings, DensitySettings):
     mapping: ScanMapping = ScanMapping()
 
 
+class Uncertain(Record):
+    value: float
+    std: float
+
+    def __str__(self) -> str:
+        decimals = min(6, max(0, 1 - math.floor(math.log10(self.std or 1))))
+        return f"{self.value:.{decimals}f} ± {self.std:.{decimals}f}"
+
+
 class Verdict(Record):
     """How well the model describes the data."""
 
@@ -189,6 +198,7 @@ class Verdict(Record):
     noise_variance: float = 0.0  # that the fit assumed for one pixel, over the peak squared
     masked_pixels: int = 0
     worst_place: str | None = None
+    correlation_time_fs: Uncertain | None = None  # of infrared data
     too_sharp: bool = False  # the response outlives the longest time grid
 
     @property
@@ -203,15 +213,6 @@ class Verdict(Record):
         widened += " Its lines are too sharp for so wide a window; crop it." * self.too_sharp
         missed = " and the ".join(misses)
         return f"The fit does not reach the noise: it misses the {missed}{where}.{widened}"
-
-
-class Uncertain(Record):
-    value: float
-    std: float
-
-    def __str__(self) -> str:
-        decimals = min(6, max(0, 1 - math.floor(math.log10(self.std or 1))))
-        return f"{self.value:.{decimals}f} ± {self.std:.{decimals}f}"
 
 
 class Mode(Record):

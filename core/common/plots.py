@@ -13,6 +13,7 @@ Trace = dict[str, Any]
 
 BLUE, ORANGE, GREEN, PINK, BLACK = "0,114,178", "213,94,0", "0,158,115", "204,121,167", "30,30,30"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, BLACK)
+_DIVERGING = [[0, "#053061"], [0.25, "#4393c3"], [0.5, "#fff"], [0.75, "#d6604d"], [1, "#67001f"]]
 _MAX_PIXELS = 200
 
 
@@ -45,7 +46,7 @@ def band(
 
 def chart(title: str, x_label: str, y_label: str, traces: Sequence[Trace]) -> Figure:
     layout = {
-        "xaxis": {"title": {"text": x_label}},
+        "xaxis": {"title": {"text": x_label}, "exponentformat": "none"},
         "yaxis": {"title": {"text": y_label}, "exponentformat": "power"},
         "legend": {"orientation": "h", "y": 1.12},
         "margin": {"t": 30, "r": 20, "b": 50, "l": 70},
@@ -66,7 +67,7 @@ def maps(
     x_step, y_step = (-(-len(values) // _MAX_PIXELS) for values in (x_values, y_values))
     low = min(float(np.nanmin(values)) for values in panels.values())
     peak = max(float(np.nanmax(np.abs(values))) for values in panels.values())
-    signed = {"colorscale": "RdBu", "cmin": -peak, "cmax": peak}
+    signed = {"colorscale": _DIVERGING, "cmin": -peak, "cmax": peak}
     layout: dict[str, Any] = {
         "coloraxis": (signed if low < 0 else {"colorscale": "Viridis"})
         | {"colorbar": {"thickness": 14, "exponentformat": "power"}},
@@ -78,7 +79,7 @@ def maps(
     data = []
     for column, (name, values) in enumerate(panels.items()):
         axis = str(column + 1) if column else ""
-        left, right = (column + 0.02) / len(panels), (column + 0.98) / len(panels)
+        left, right = (column + 0.04) / len(panels), (column + 0.96) / len(panels)
         layout[f"xaxis{axis}"] = {
             "title": {"text": x_label},
             "domain": [left, right],

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,10 @@ from specloop.schemas.errors import InputError
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eEdD][+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_SAMPLE_LINES = 400
+_GROUPED_TWICE = re.compile(r"[+-]?\d{1,3}(([ ']\d{3})+([.,]\d+)?|([.,]\d{3})+[.,]\d+)")
+_PIECES = re.compile(r"[\d.,+eE-]*\d[\s;|,][\d\s.,;|+eE-]*")
+_TO_PYTHON = str.maketrans(",dD", ".ee")
+_SAMPLE_LINES = 60
 
 
 @dataclass(frozen=True)
@@ -29,34 +33,56 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """The block of numbers in a file, with its header. Titles, notes and empty rows are skipped."""
+    """The columns of numbers in a file, with their header.
+
+    Titles, notes, empty rows, and columns of text are skipped. A matrix's first row may lack its
+    corner, which is then NaN.
+    """
     text = read_text(path).replace("\u2212", "-").replace("\u00a0", " ")
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t;,|"')]
-    separator = max(_SEPARATORS, key=lambda mark: _numeric_rows(lines[:_SAMPLE_LINES], mark))
-    rows = [(number, _cells(line, separator)) for number, line in lines]
-    numeric = [index for index, (_, cells) in enumerate(rows) if _is_numeric(cells)]
-    if not numeric:
+    separator = max(
+        _SEPARATORS, key=lambda mark: _numeric_rows(lines[:: len(lines) // _SAMPLE_LINES + 1], mark)
+    )
+    rows = [_Row.of(number, line, separator) for number, line in lines]
+    patterns = Counter(row.numeric for row in rows if row.numeric)
+    if not patterns:
         raise InputError(f"{path}: no rows of numbers; save it as CSV with one number in each cell")
-    above = [cells for _, cells in rows[: numeric[0]]]
-    end = numeric[-1] + 1
-    for edge in (numeric[0] - 1, end):
-        if 0 <= edge < len(rows) and len(rows[edge][1]) > 1 and _is_numeric(rows[edge][1][:1]):
-            raise _bad_row(path, *rows[edge])
+    columns = max(patterns, key=lambda pattern: patterns[pattern] * len(pattern))
+    whole = [index for index, row in enumerate(rows) if row.numeric == columns]
+    above, below = rows[: whole[0]], rows[whole[-1] + 1 :]
     block = [
-        (number, cells)
-        for number, cells in rows[numeric[0] : end]
-        if not cells[0].startswith("#") and cells not in above
+        row
+        for row in rows[whole[0] : whole[-1] + 1]
+        if row.numeric == columns or not (row.is_note or any(row.cells == x.cells for x in above))
     ]
-    width = Counter(len(cells) for _, cells in block).most_common(1)[0][0]
-    if width > 2 and len(block[0][1]) == width - 1:
-        block[0][1].insert(0, "nan")  # the empty corner of a matrix with its axes in the margins
-    for number, cells in block:
-        if len(cells) != width or not _is_numeric(cells):
-            raise _bad_row(path, number, cells)
-    _refuse_ambiguous_commas(path, block)
-    numbers = " ".join(" ".join(cells) for _, cells in block).translate(str.maketrans(",dD", ".ee"))
-    values = np.array(numbers.split(), dtype=float).reshape(len(block), width)
-    return Table(path, _names(above, width), values)
+    if above and len(columns) > 2 and len(above[-1].numeric) == len(columns) - 1:
+        margin = above.pop()
+        cells = [""] * (columns[-1] + 1)
+        for column, cell in zip(columns, ["nan", *margin.picked(margin.numeric)], strict=True):
+            cells[column] = cell
+        block.insert(0, _Row(margin.number, cells, columns))
+    # A row next to the block with a number in one of its columns is a broken row, not a note.
+    edges = above[-1:] * (len(above) > 1 or bool(above and columns[0] in above[0].numeric))
+    edges += below[:1]
+    for row in (*edges, block[0], block[-1]):
+        if grouped := next(filter(_GROUPED_TWICE.fullmatch, row.cells), None):
+            raise InputError(
+                f"{path}: line {row.number}: {grouped} has its thousands grouped; save the "
+                "numbers without grouping"
+            )
+    for row in block + [
+        row for row in edges if set(row.numeric) & set(columns) and not row.is_note
+    ]:
+        if row.numeric != columns:
+            raise InputError(
+                f"{path}: line {row.number}: {' '.join(row.cells)[:60]!r} is not a full row of "
+                "plain numbers; mend or remove it"
+            )
+    picked = [(row.number, row.picked(columns)) for row in block]
+    _refuse_ambiguous_commas(path, picked)
+    numbers = " ".join(" ".join(cells) for _, cells in picked).translate(_TO_PYTHON)
+    values = np.array(numbers.split(), dtype=float).reshape(len(block), len(columns))
+    return Table(path, _names(above, columns), values)
 
 
 def write_csv(path: Path, columns: Mapping[str, ArrayLike]) -> None:
@@ -67,34 +93,57 @@ def write_csv(path: Path, columns: Mapping[str, ArrayLike]) -> None:
     write_atomically(path, buffer.getbuffer())
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        # A unit in brackets belongs to the name before it.
-        return [cell.strip('"') for cell in re.split(r"\s+(?![\s(\[])", line.strip())]
-    parts = next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
-    cells = [part.strip() for part in parts]
-    filled = [index for index, cell in enumerate(cells) if cell] or [0]
-    return cells[filled[0] : filled[-1] + 1]
+class _Row(NamedTuple):
+    number: int
+    cells: list[str]
+    numeric: tuple[int, ...]  # the cells that hold a number
 
+    @classmethod
+    def of(cls, number: int, line: str, separator: str) -> "_Row":
+        if separator == " ":
+            # A unit in brackets belongs to the name before it.
+            cells = [cell.strip('"') for cell in re.split(r"\s+(?![\s(\[])", line.strip())]
+        else:
+            parts = (
+                next(csv.reader([line], delimiter=separator))
+                if '"' in line
+                else line.split(separator)
+            )
+            cells = [part.strip() for part in parts]
+        row = cls(number, cells, ())
+        numeric = (index for index, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
+        return row if row.is_note else cls(number, cells, tuple(numeric))
 
-def _is_numeric(cells: list[str]) -> bool:
-    return all(map(_NUMBER.fullmatch, cells))
+    @property
+    def is_note(self) -> bool:
+        return bool(re.match(r"#(?![A-Z/0]{3,})|%", self.cells[0]))  # but #N/A is a broken cell
+
+    def picked(self, columns: tuple[int, ...]) -> list[str]:
+        return [self.cells[column] for column in columns]
 
 
 def _numeric_rows(lines: list[tuple[int, str]], separator: str) -> int:
-    rows = (_cells(line, separator) for _, line in lines)
-    return sum(len(cells) > 1 and _is_numeric(cells) for cells in rows)
+    """The rows that this separator cuts into several numbers, leaving no pieces of numbers."""
+    rows = (_Row.of(number, line, separator) for number, line in lines)
+    return sum(
+        len(row.numeric) > 1
+        and not any(_PIECES.fullmatch(cell) and not _NUMBER.fullmatch(cell) for cell in row.cells)
+        for row in rows
+    )
 
 
-def _names(above: list[list[str]], width: int) -> tuple[str, ...]:
-    """The nearest row of the right width, joined with the one above if it holds units alone."""
-    # A comment mark may open the line, but further along % belongs to a name such as %T.
-    headers = [[first.lstrip("#% "), *rest] for first, *rest in above]
-    headers = [cells[not cells[0] :] for cells in headers]
-    headers = [cells for cells in headers if len(cells) == width]
+def _names(above: list[_Row], columns: tuple[int, ...]) -> tuple[str, ...]:
+    """The nearest row that names every column, joined with the one above if it is units alone."""
+    headers = []
+    for row in above:
+        first, *rest = row.cells
+        # A comment mark may open the line, but further along % belongs to a name such as %T.
+        cells = rest if first in ("#", "%") else [first.lstrip("#% "), *rest]
+        if len(cells) > columns[-1] and cells[columns[-1]]:
+            headers.append([cells[column] for column in columns])
     if len(headers) > 1 and all(len(cell.strip("()[]")) <= 5 for cell in headers[-1]):
         return tuple(" ".join(pair) for pair in zip(*headers[-2:], strict=True))
-    return tuple(headers[-1]) if headers else ("",) * width
+    return tuple(headers[-1]) if headers else ("",) * len(columns)
 
 
 def _refuse_ambiguous_commas(path: Path, block: list[tuple[int, list[str]]]) -> None:
@@ -106,10 +155,3 @@ def _refuse_ambiguous_commas(path: Path, block: list[tuple[int, list[str]]]) -> 
             f"{path}: line {number}: the comma in {cell} may mark decimals or thousands; "
             "save the numbers with decimal points and no grouping"
         )
-
-
-def _bad_row(path: Path, number: int, cells: list[str]) -> InputError:
-    return InputError(
-        f"{path}: line {number}: {' '.join(cells)[:60]!r} is not a full row of plain numbers; "
-        "mend or remove it"
-    )

@@ -73,8 +73,8 @@ def fit_as_published(
         x = torch.cat([unit * _amplitudes(data.mixture, gaussians), rest], -1)
         if step % _REPLAN_EVERY == 0:
             log.info("2DES: the paper's method, step %d of %d", step, STEPS)
-            # The start has no solvent and rings for ever. Until it has some, the data's grid serves.
-            if step >= STEPS // 2:
+            # The start has no solvent and rings for ever, so at first the data's grid serves.
+            if step >= STEPS // 4:
                 mean = x.detach().mean(0)
                 data.follow(unknowns.amplitude(mean), unknowns.parameters(mean))
             loss_of = _Loss(data, unknowns, settings.paper_domain)
@@ -144,8 +144,10 @@ class _Loss:
         model = self._in_domain(
             render(self._spectrometer, self._delays, self._unknowns, x) * self._used
         )
-        scale = (model * self._seen).sum((1, 2, 3)) / model.square().sum((1, 2, 3))
-        model = model * scale[:, None, None, None]
+        size = model.square().sum((1, 2, 3)).sqrt()
+        scale = (model * self._seen).sum((1, 2, 3)) / size**2
+        # Equal norms, not the best scale: SSIM would settle for a blank image.
+        model = model * (self._seen.norm() / size)[:, None, None, None]
         mean = self._blur(model)
         variance = self._blur(model**2) - mean**2
         covariance = self._blur(model * self._seen) - mean * self._seen_mean

@@ -25,6 +25,9 @@ def summarise(committee: Committee, fit_seconds: float) -> FitResult:
     # No data tell whether the slowest part is solvation, which is λ, or disorder, which is not.
     doubtful = float(unresolved_cm1(committee, _STILL_AT).mean())
     reach, gap = NINETY * total.std, _uncertain(committee.parameters.gap_cm1)
+    quantities = {name: _uncertain(values) for name, values in _quantities(committee).items()}
+    if verdict.correlation_time_fs is not None:
+        quantities["correlation_time_fs"] = verdict.correlation_time_fs
     return FitResult(
         reorganisation_energy_cm1=total.value,
         reorganisation_energy_std_cm1=math.hypot(total.std, doubtful / 2),
@@ -43,7 +46,7 @@ def summarise(committee: Committee, fit_seconds: float) -> FitResult:
         noise_percent=verdict.noise_percent,
         masked_pixels=verdict.masked_pixels,
         largest_residual_percent=verdict.largest_residual_percent,
-        quantities={name: _uncertain(values) for name, values in _quantities(committee).items()},
+        quantities=quantities,
         modes=resolved_modes(committee),
     )
 
@@ -51,7 +54,9 @@ def summarise(committee: Committee, fit_seconds: float) -> FitResult:
 def unresolved_cm1(committee: Committee, times_longest: float = 1.0) -> Tensor:
     """Each member's σ²/2kT: solvation still to come at the longest delay, and disorder."""
     longest = times_longest * max([100.0, *committee.verdict.t2_fs])
-    return _solvent_memory(committee, committee.values.new_tensor([longest]))[:, 0]
+    mixture = committee.mixture
+    left = torch.exp(-0.5 * (RAD_FS_PER_CM1 * mixture.width_cm1 * longest) ** 2)
+    return committee.amplitude_cm1 @ (left * (mixture.family == SOLVENT))
 
 
 def frequencies_cm1(committee: Committee) -> Tensor:
@@ -113,29 +118,11 @@ def _quantities(committee: Committee) -> dict[str, Tensor]:
             2 * BOLTZMANN_CM1_PER_K * committee.temperature_k * unresolved
         ).sqrt(),
     }
-    if len(committee.verdict.t2_fs) >= 3 and committee.verdict.model != "paper":
-        found["correlation_time_fs"] = _correlation_time_fs(committee)
     fitted = {name: getattr(p, name) for name in NAMES if getattr(p, name).std() > 0}
     found |= {name: values for name, values in fitted.items() if name not in ("gap_cm1", "scale")}
-    if "esa_offset_cm1" in found and committee.axes.window_cm1[1] < 4500:
+    if "esa_offset_cm1" in found and committee.axes.is_infrared:
         found["anharmonicity_cm1"] = -found.pop("esa_offset_cm1")
     return found
-
-
-def _solvent_memory(committee: Committee, t_fs: Tensor) -> Tensor:
-    """The λ of the zero-centred Gaussians that has not relaxed at each time, as [member, t]."""
-    mixture = committee.mixture
-    left = torch.exp(-0.5 * (RAD_FS_PER_CM1 * mixture.width_cm1[:, None] * t_fs) ** 2)
-    return committee.amplitude_cm1 @ (left * (mixture.family == SOLVENT)[:, None])
-
-
-def _correlation_time_fs(committee: Committee) -> Tensor:
-    """τ of the one exponential nearest the solvent's correlation, less disorder, at the delays."""
-    delays = committee.values.new_tensor(committee.verdict.t2_fs)
-    memory = _solvent_memory(committee, delays) - committee.amplitude_cm1[:, :1]
-    times = torch.logspace(1, 6, 1000).to(delays)
-    decays = torch.exp(-(delays[:, None] - delays.min()) / times)
-    return times[(memory @ (decays / decays.norm(dim=0))).argmax(1)]
 
 
 def _uncertain(members: Tensor | np.ndarray) -> Uncertain:

@@ -55,6 +55,10 @@ class Layout:
         axes = self.w3_cm1 if self.in_time else np.r_[self.excitation, self.w3_cm1]
         return float(axes.min()), float(axes.max())
 
+    @property
+    def is_infrared(self) -> bool:
+        return self.window_cm1[1] < 4500
+
     def matches(self, other: Self) -> bool:
         mine, theirs = ((x.kind, x.is_complex, x.frame_cm1) for x in (self, other))
         axes = ((self.excitation, other.excitation), (self.w3_cm1, other.w3_cm1))
@@ -192,4 +196,4 @@ class Experiment:
     @property
     def is_infrared(self) -> bool:
         """Whether the transition is a vibration: a harmonic ladder in a solvent, with no modes."""
-        return self.scan is not None and self.scan.layout.window_cm1[1] < 4500
+        return self.scan is not None and self.scan.layout.is_infrared

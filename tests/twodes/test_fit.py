@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from specloop.core.twodes import observables, paper
-from specloop.core.twodes.density import SpectralDensity
+from specloop.core.twodes.density import SpectralDensity, debye
 from specloop.core.twodes.design import suggest
 from specloop.core.twodes.fit import fit_committee
 from specloop.core.twodes.noise import white_noise
@@ -211,9 +211,20 @@ def test_the_projection_slice_theorem_recovers_the_phase():
 
 @pytest.mark.parametrize("domain", ["w1", "t1"])
 def test_the_papers_method_fits_what_it_sees(monkeypatch, domain):
-    monkeypatch.setattr(paper, "STEPS", 600)
+    monkeypatch.setattr(paper, "STEPS", 900)
     settings = {"method": "paper", "members": 2, "paper_domain": domain}
     committee = fit(measured(delays=[200.0], noise=0.003), settings)
     true = measured(delays=[200.0], noise=0)
     assert error_percent(committee.predict([200.0]).scan.signal, true.signal) < 12
     assert suggest(committee, ChoiceSettings(candidates="0:600:100")).rule == "brightest"
+
+
+def test_an_infrared_ladder_gives_its_anharmonicity_and_correlation_time():
+    w, axis = np.geomspace(1e-3, 60, 600), np.linspace(2090, 2190, 80)
+    solvent = SpectralDensity.from_table(w, debye(w, 0.05, 2000))
+    values = ideal(2150, dephasing_cm1=1.5, esa_weight=2, esa_offset_cm1=-20, decay_per_ps=0.05)
+    true = simulate_scan(solvent, values, 300, [300.0, 1200, 3000, 9000], layout=Layout(axis, axis))
+    found = summarise(fit(with_noise(true, 0.01, 0)), 0)
+    assert found.reaches_noise
+    assert found.quantities["anharmonicity_cm1"].value == pytest.approx(20, abs=0.2)
+    assert found.quantities["correlation_time_fs"].value == pytest.approx(2000, rel=0.1)

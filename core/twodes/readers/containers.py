@@ -12,7 +12,7 @@ import numpy as np
 
 from specloop.core.common import hdf5
 from specloop.core.common.files import natural_order, require_file
-from specloop.core.common.tables import Table, read_table
+from specloop.core.common.tables import read_table
 from specloop.core.twodes.readers.units import delay_in
 from specloop.schemas.errors import InputError
 
@@ -114,7 +114,7 @@ def _matrices(path: Path, files: list[Path]) -> Container:
     tables = [table for table in tables if min(table.values.shape) > 2]
     if not tables:
         raise InputError(f"{path}: holds no text matrix; give one file of rows and columns a delay")
-    matrices = [_with_header_row(table) for table in tables]
+    matrices = [table.values for table in tables]
     for table, matrix in zip(tables, matrices, strict=True):
         if matrix.shape != matrices[0].shape:
             raise InputError(
@@ -139,15 +139,6 @@ def _matrices(path: Path, files: list[Path]) -> Container:
 def _are_margins(signal: np.ndarray, axes: dict[str, Array]) -> bool:
     sizes = {len(axis.values) for axis in axes.values()}
     return not set(signal.shape[1:]) <= sizes
-
-
-def _with_header_row(table: Table) -> np.ndarray:
-    """The values, under a header of numbers if a label in its corner kept it from them."""
-    try:
-        header = [np.nan, *(float(name.replace(",", ".")) for name in table.names[1:])]
-    except ValueError:
-        return table.values
-    return np.vstack([header, table.values])
 
 
 def is_axis(values: np.ndarray) -> bool:

@@ -69,6 +69,8 @@ def _read(path: Path, settings: CurveSettings) -> tuple[Curve, str, str]:
         raise InputError(
             f"{path}: has {table.values.shape[1]} columns; keep the axis and one spectrum"
         )
+    if unit_in(table.names[1]) in FREQUENCY_UNITS and not unit_in(table.names[0]):
+        table = Table(path, table.names[::-1], table.values[:, ::-1])
     frequency, unit = _frequencies(table, settings)
     kept = np.isfinite(frequency) & np.isfinite(table.values[:, 1]) & (frequency > 0)
     frequency, first = np.unique(frequency[kept], return_index=True)

@@ -1,0 +1,34 @@
+"""A live PySCF run on a real SHARC ensemble, then every skipped frame, for the true error."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from common import DATA, command, header, row, scratch
+
+from specloop.core.xas import convergence
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.learner import error_percent
+from specloop.core.xas.spectra import Spectra
+
+ENSEMBLE = DATA / "xas" / "trajectories" / "sharc" / "traj_I01_v4.0"
+OPTIONS = ("--element", "N", "--reference", "pyscf", "--excited-as", "triplet", "--cores", 2)
+
+if __name__ == "__main__":
+    with scratch() as folder:
+        seconds, _ = command("xas", "run", ENSEMBLE, *OPTIONS, "--out", folder)
+        campaign = XasCampaign(folder)
+        ground, task, spectra = campaign.ground, campaign.learner.task, Spectra.of(campaign)
+        rest = np.flatnonzero(~spectra.is_reference)
+        with ThreadPoolExecutor(2) as pool:
+            sticks = list(pool.map(ground.reference.compute, map(ground.job, rest)))
+    true = np.array([task.shape.broaden(one, task.energy_ev) for one in sticks])
+    claimed = convergence.estimate(campaign.history)
+    header("frames", "calls", "seconds", "claimed error", "true error", "±2σ covers")
+    row(
+        len(spectra.frames),
+        len(campaign.history.calls),
+        seconds,
+        f"{claimed.percent:.1f} ({claimed.low:.1f} to {claimed.high:.1f})",
+        float(error_percent(spectra.spectrum[rest], true).mean()),
+        100 * float((np.abs(spectra.spectrum[rest] - true) <= 2 * spectra.std[rest]).mean()),
+    )
