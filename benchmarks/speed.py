@@ -87,13 +87,39 @@ def commands() -> None:
         for name, words in {
             "--help": ("--help",),
             "2des fit, one delay": ("2des", "fit", scan, "--t2", 200, "--out", fitted),
-            "2des predict, 31 delays": ("2des", "predict", fitted, "--t2", "0:600:20", "--out", out),
+            "2des predict, 31 delays": (
+                "2des",
+                "predict",
+                fitted,
+                "--t2",
+                "0:600:20",
+                "--out",
+                out,
+            ),
             "2des suggest": ("2des", "suggest", fitted),
-            "2des loop, 3 delays": ("2des", "loop", "--replay", scan, "--budget", 3, "--out", folder / "l"),
+            "2des loop, 3 delays": (
+                "2des",
+                "loop",
+                "--replay",
+                scan,
+                "--budget",
+                3,
+                "--out",
+                folder / "l",
+            ),
             "xas run, pool": ("xas", "run", *DITHIANE, *XAS, "--out", folder / "p"),
-            "xas run, timestep": ("xas", "run", *DITHIANE, *XAS, "--schedule", "timestep", "--out", folder / "t"),
+            "xas run, timestep": (
+                "xas",
+                "run",
+                *DITHIANE,
+                *XAS,
+                "--schedule",
+                "timestep",
+                "--out",
+                folder / "t",
+            ),
             "xas predict, 1456 frames": ("xas", "predict", folder / "p", *DITHIANE, "--out", out),
-        }.items():  # fmt: skip
+        }.items():
             row(name, *command(*words))
 
 

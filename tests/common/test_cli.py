@@ -86,3 +86,13 @@ def test_every_command_in_the_docs_parses():
     assert len(commands) > 15
     for command in commands:
         assert callable(build_parser().parse_args(command.split()).run)
+
+
+def test_the_examples_in_the_docs_run(scan_file, tmp_path, monkeypatch):
+    text = (ROOT / "docs" / "campaigns.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    Path("scan.h5").write_bytes(scan_file.read_bytes())
+    Path("a.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
+    assert read_campaign_file(Path("a.toml")).twodes.mapping.order == ("w3", "w1", "t2")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names := {})
+    assert names["result"].t2_fs == [80, 200]
