@@ -78,7 +78,10 @@ class Half:
         """The stored settings, if there are any, with `changes` laid over them."""
         path = self / "settings.toml"
         stored = kind.parse(read_toml(path), path).model_dump() if self.started else {}
-        return kind.parse(stored | dict(changes))
+        for name, value in changes.items():
+            nested = isinstance(value, dict) and isinstance(stored.get(name), dict)
+            stored[name] = stored[name] | value if nested else value
+        return kind.parse(stored)
 
     def settings(self, kind: type[S], changes: Mapping[str, Any] | None = None) -> S:
         """Of a campaign that exists, with `changes` that are not stored."""

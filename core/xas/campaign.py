@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,14 +12,12 @@ from specloop.core.common import hdf5
 from specloop.core.common.device import choose_device
 from specloop.core.common.store import Half
 from specloop.core.xas import convergence, window
-from specloop.core.xas.broadening import LineShape
-from specloop.core.xas.frames import Frames
-from specloop.core.xas.ingest import molecule_of
+from specloop.core.xas.broadening import LineShape, Sticks
+from specloop.core.xas.ground import Ground, cached_ground
 from specloop.core.xas.learner import Geometries, Task
-from specloop.core.xas.molecule import Molecule
 from specloop.core.xas.paper import PaperNetworks
-from specloop.core.xas.references import Job, Reference, load_reference
-from specloop.core.xas.results import Result, finished_keys, reference_key
+from specloop.core.xas.references import Job
+from specloop.core.xas.results import Result, finished_keys
 from specloop.core.xas.schedule import Situation, decide
 from specloop.core.xas.surrogate import Surrogate
 from specloop.schemas.errors import InputError
@@ -34,59 +31,6 @@ _STEPS_IN_TIME_ORDER = 150
 _STEPS_IN_POOL = 450
 _STEPS_AFRESH = 1000
 _FAILURES_WATCHED = 8
-
-
-@dataclass(frozen=True)
-class Ground:
-    """The frames of a campaign, as its reference computes them."""
-
-    frames: Frames
-    molecule: Molecule
-    reference: Reference
-    geometries: Geometries
-    keys: list[str]
-    first_with_key: dict[str, int]
-    digest: str
-    workplace: Path
-
-    @classmethod
-    def of(cls, frames: Frames, settings: XasSettings, workplace: Path) -> Self:
-        molecule, reference = molecule_of(settings, frames.numbers), load_reference(settings)
-        names, index = np.unique(frames.state, return_inverse=True)
-        states = np.array([reference.computed_as(name) for name in names.tolist()])[index]
-        method = reference.method
-        keys = [
-            reference_key(molecule, positions, state, method)
-            for positions, state in zip(frames.positions, states.tolist(), strict=True)
-        ]
-        first = {keys[row]: row for row in np.argsort(frames.time_fs, kind="stable")[::-1].tolist()}
-        geometries = Geometries(frames.positions, states)
-        return cls(frames, molecule, reference, geometries, keys, first, frames.digest(), workplace)
-
-    def job(self, row: int) -> Job:
-        frames = self.frames
-        source, state = frames.sources[frames.trajectory[row]], str(self.geometries.state[row])
-        return Job(
-            self.keys[row],
-            self.molecule,
-            frames.positions[row],
-            state,
-            source,
-            frames.place[row],
-            self.workplace,
-        )
-
-    @cached_property
-    def distinct(self) -> np.ndarray:
-        mask = np.zeros(len(self.keys), bool)
-        mask[list(self.first_with_key.values())] = True
-        return mask
-
-
-@lru_cache(maxsize=1)
-def _ground(path: Path, version: tuple[int, int], settings: XasSettings) -> Ground:
-    """Every task opens the campaign afresh; its frames are read again only if they changed."""
-    return Ground.of(Frames.load(path), settings, path.with_name("jobs"))
 
 
 class XasCampaign:
@@ -111,7 +55,7 @@ class XasCampaign:
     def ground(self) -> Ground:
         path = (self.half / "frames.h5").resolve()
         status = path.stat()
-        return _ground(path, (status.st_ino, status.st_mtime_ns), self.settings)
+        return cached_ground(path, (status.st_ino, status.st_mtime_ns), self.settings)
 
     @cached_property
     def learner(self) -> Learner:
@@ -189,32 +133,28 @@ class XasCampaign:
         return [(call, Result.load(self.root, call.key)) for call in calls]
 
     def _learn(self, new: list[tuple[Call, Result]], time_fs: float | None) -> None:
-        history, settings, rng = self.history, self.settings, self._rng()
-        sticks = [result.sticks for _, result in new]
-        wanted = settings.window or history.window_ev
-        if settings.window is None and (sticks or self._is_stale()):
-            moved = (
-                wanted is None
-                or self._is_stale()
-                or wanted != window.covering(sticks, settings.fwhm, wanted)
-            )
-            every = [result.sticks for _, result in self.references()] if moved else sticks
-            wanted = window.covering(every, settings.fwhm, wanted)
-        seen = self._seen(time_fs, rng)
+        wanted = self.settings.window or self._own_window([result.sticks for _, result in new])
+        seen = self._seen(time_fs, self._rng())
         steps = _STEPS_IN_POOL if time_fs is None else _STEPS_IN_TIME_ORDER
-        if self._stored is None or self._is_stale() or wanted != history.window_ev:
+        if self._stored is None or self._is_stale() or wanted != self.history.window_ev:
             new = self._start_again(wanted, seen, steps if self._stored is None else _STEPS_AFRESH)
         if new:
             self._teach(new, seen, steps)
 
+    def _own_window(self, new: list[Sticks]) -> tuple[float, float]:
+        """The present window while it holds the `new` sticks, or else one for all references."""
+        present, fwhm = self.history.window_ev, self.settings.fwhm
+        if present and (not new or window.covering(new, fwhm, present) == present):
+            return present
+        return window.covering([result.sticks for _, result in self.references()], fwhm, present)
+
     def _start_again(
-        self, window_ev: tuple[float, float] | None, seen: Geometries, steps: int
+        self, window_ev: tuple[float, float], seen: Geometries, steps: int
     ) -> list[tuple[Call, Result]]:
         """Learn the stored sticks on a new window or broadening, less the latest checks.
 
         Those are returned to be scored again before they are learned, at no new cost.
         """
-        assert window_ev is not None
         history, settings, references = self.history, self.settings, self.references()
         window.require_lines_in(window_ev, [result.sticks for _, result in references])
         history.window_ev, history.broadening = window_ev, (settings.fwhm, settings.lorentzian)

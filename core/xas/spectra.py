@@ -7,8 +7,9 @@ import numpy as np
 
 from specloop.core.common.hdf5 import Dataset
 from specloop.core.xas import convergence
-from specloop.core.xas.campaign import Ground, XasCampaign
+from specloop.core.xas.campaign import XasCampaign
 from specloop.core.xas.frames import Frames
+from specloop.core.xas.ground import Ground
 from specloop.core.xas.molecule import formula
 from specloop.schemas.errors import InputError
 

@@ -1,4 +1,4 @@
-"""Single 2DES steps. None imports Prefect. Each `settings` holds names from docs/settings.md."""
+"""Single 2DES steps. None imports Prefect. `settings` are named as in a campaign file."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Single XAS steps. None imports Prefect. Each `settings` holds names from docs/settings.md."""
+"""Single XAS steps. None imports Prefect. `settings` are named as in a campaign file."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

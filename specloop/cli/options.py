@@ -4,10 +4,13 @@ import argparse
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from inspect import get_annotations
 from typing import Any, NoReturn
 
 from specloop.schemas.base import Settings
 from specloop.schemas.errors import InputError
+
+_UNIT = re.compile(r"_(k|cm1|fs|ev|percent)$")
 
 Commands = Any  # what `add_subparsers` returns, which argparse keeps private
 
@@ -43,27 +46,41 @@ def add_command(
 
 def flag(name: str) -> str:
     """`temperature_k` is `--temperature`: the unit is in the help."""
-    return "--" + re.sub(r"_(k|cm1|fs|ev|percent)$", "", name).replace("_", "-")
+    return "--" + _UNIT.sub("", name).replace("_", "-")
 
 
 def add_settings(
     parser: Parser, kind: type[Settings], *, without: Collection[str] = (), title: str = "settings"
 ) -> None:
     group = parser.add_argument_group(title)
-    for name, field in kind.model_fields.items():
-        if name in without:
+    # A model's own settings come before those that it inherits.
+    for name in dict.fromkeys(name for base in kind.__mro__ for name in get_annotations(base)):
+        if name in without or (field := kind.model_fields.get(name)) is None:
             continue
-        choices = re.findall(r"Literal\[(.*?)\]", str(field.annotation))
-        shown = (
-            choices[0].replace("'", "").replace(", ", "|")
-            if choices
-            else name.rpartition("_")[2].upper()
-        )
-        plain = isinstance(field.default, int | float | str)
-        text = f"{field.description}{f' Default: {field.default}.' * plain}".replace("%", "%%")
+        text = str(field.description)
+        if isinstance(field.default, int | float | str):
+            text += f" Default: {field.default}."
+        if _UNIT.search(name):
+            text += f" [{name}]"
         group.add_argument(
-            flag(name), dest=name, metavar=shown, default=argparse.SUPPRESS, help=text
+            flag(name),
+            dest=name,
+            metavar=_placeholder(name, str(field.annotation)),
+            default=argparse.SUPPRESS,
+            help=text.replace("%", "%%"),
         )
+
+
+def _placeholder(name: str, annotation: str) -> str:
+    if "tuple[float, float]" in annotation:
+        return "LO:HI"
+    if "tuple" in annotation:
+        return "LIST"
+    if choices := re.search(r"Literal\[(.*?)\]", annotation):
+        return choices[1].replace("'", "").replace(", ", "|")
+    if unit := _UNIT.search(name):
+        return unit[1].upper()
+    return "FILE" if "Path" in annotation else "TEXT" if "str" in annotation else "N"
 
 
 def given(arguments: argparse.Namespace, kind: type[Settings]) -> dict[str, Any]:

@@ -95,7 +95,7 @@ def _mapping(arguments: Namespace) -> dict[str, Any]:
     from specloop.core.common.files import read_toml
 
     path = arguments.mapping_file
-    stored = ScanMapping.parse(read_toml(path), path).model_dump(exclude_none=True) if path else {}
+    stored = ScanMapping.parse(read_toml(path), path).model_dump() if path else {}
     return stored | given(arguments, ScanMapping)
 
 

@@ -82,6 +82,7 @@ def test_missing_cuda_is_a_clear_error(refused, scan_file, tmp_path):
 
 def test_every_command_in_the_docs_parses():
     text = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    text = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
     commands = re.findall(r"^specloop (.*?)(?: +#.*)?$", text.replace("\\\n", ""), re.MULTILINE)
     assert len(commands) > 15
     for command in commands:

@@ -68,7 +68,7 @@ def rows_for(scan: Scan, t2_fs: Sequence[float], path: Path) -> list[int]:
 def require_signal(scan: Scan, path: Path) -> None:
     """Refuse delays that hold nothing to fit."""
     used = np.isfinite(scan.signal) & (True if scan.weight is None else scan.weight > 0)
-    strongest = 0.0
+    has_signal = False
     for delay, image, kept in zip(scan.t2_fs, scan.signal, used, strict=True):
         if kept.mean() < 1 - _MOST_MASKED or np.ptp(np.abs(image[kept])) == 0:
             cause = "is all zero or flat" if kept.mean() > 0.5 else "is nearly all NaN or masked"
@@ -78,8 +78,10 @@ def require_signal(scan: Scan, path: Path) -> None:
         noise = white_noise(np.where(kept, image, np.nan)) * (
             2**0.5 if scan.layout.is_complex else 1
         )
-        strongest = max(strongest, float(np.std(image[kept])) / (noise or 1e-300))
-    if strongest < 1.06:
+        # A broad signal raises the variance; a sharp one stands out in a few pixels.
+        size = np.abs(image[kept] - image[kept].mean())
+        has_signal |= np.sqrt(np.mean(size**2)) > 1.06 * noise or size.max() > 6.5 * noise
+    if not has_signal:
         raise InputError(f"{path}: holds noise and no signal; check that it is the right array")
 
 
