@@ -30,7 +30,8 @@ _IMPROVEMENT = 0.05
 
 def spread_has_settled(spreads: list[float]) -> bool:
     """Whether the median relative spread has come to its minimum: the paper's rule to stop."""
-    earlier = [spread for spread in spreads[:-_PATIENCE] if spread > 0]
+    # The first steps' networks have seen one kind of geometry, and agree for that reason alone.
+    earlier = spreads[int(np.argmax([*spreads, 0])) : -_PATIENCE]
     return len(earlier) > 1 and min(spreads[-_PATIENCE:]) > (1 - _IMPROVEMENT) * min(earlier)
 
 

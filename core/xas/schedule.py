@@ -64,20 +64,22 @@ def decide(now: Situation, learner: Surrogate | PaperNetworks) -> Pending | Stop
     if not now.is_open.any():
         return "all_computed"
     if isinstance(learner, PaperNetworks):
-        return _every_frame_of_the_next_step(now)
+        return _every_frame_of_the_next_step(now, learner)
     if now.settings.schedule == "timestep" and (batch := _in_time_order(now, learner)):
         return batch
     history, settings = now.history, now.settings
     knows_every_state = set(np.unique(now.frames.state[now.is_open])) <= set(learner.states)
     checked = len(convergence.recent_checks(history)) >= convergence.FEWEST_CHECKS
-    shown = convergence.within(convergence.estimate(history), settings.tolerance)
-    if knows_every_state and checked and shown:
+    found = convergence.estimate(history)
+    if knows_every_state and checked and convergence.within(found, settings.tolerance):
         return "converged"
     if now.calls_left <= 0:
         return "budget"
-    # A learning curve is too noisy to give up on early, above all against a stated budget.
-    patient = len(history.calls) >= (256 if settings.budget else 96)
-    if patient and convergence.levelled_off(history, settings.tolerance):
+    # A learning curve is noisy, so only a hopeless one is given up on early.
+    far = found is not None and found.low > 2 * settings.tolerance and not settings.budget
+    if len(history.calls) >= (96 if far else 256) and convergence.levelled_off(
+        history, settings.tolerance
+    ):
         return "levelled_off"
     return _from_the_pool(now, learner)
 
@@ -139,8 +141,11 @@ def _in_time_order(now: Situation, surrogate: Surrogate) -> Pending | None:
     return None
 
 
-def _every_frame_of_the_next_step(now: Situation) -> Pending | Stop:
-    if spread_has_settled([one.disagreement_percent for one in now.history.rounds]):
+def _every_frame_of_the_next_step(now: Situation, networks: PaperNetworks) -> Pending | Stop:
+    # A new state's networks start from nothing, so the spread is watched afresh from there.
+    newest = np.unique(networks.known.state, return_index=True)[1].max(initial=0)
+    rounds = [one for one in now.history.rounds if one.references > newest]
+    if spread_has_settled([one.disagreement_percent for one in rounds]):
         return "paper_rule"
     if now.calls_left <= 0:
         return "budget"
