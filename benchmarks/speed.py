@@ -80,7 +80,7 @@ def twodes_large() -> None:
 
 
 def commands() -> None:
-    header("command", "seconds", "GB")
+    header("command", "seconds")
     scan = CLEAN / f"{CASES[0]}.h5"
     with scratch() as folder:
         fitted, out = folder / "fit", folder / "out.h5"
@@ -120,7 +120,7 @@ def commands() -> None:
             ),
             "xas predict, 1456 frames": ("xas", "predict", folder / "p", *DITHIANE, "--out", out),
         }.items():
-            row(name, *command(*words))
+            row(name, command(*words)[0])
 
 
 def xas() -> None:

@@ -53,8 +53,8 @@ class TimeGrid:
         step = 2 * math.pi / (RAD_FS_PER_CM1 * period * fineness)
         limit = MAX_POINTS * fineness
         time = step * torch.logspace(math.log10(8), math.log10(limit), 36).to(density.weight_cm1)
-        times = torch.stack([time, t2_fs + 0 * time, t2_fs + time, t2_fs + 2 * time])
-        free, start, once, twice = density.lineshape(times, temperature_k).real
+        times = torch.cat([time, t2_fs + time, t2_fs + 2 * time, time.new_tensor([t2_fs])])
+        free, once, twice, start = density.lineshape(times, temperature_k).real.split(len(time))
         homogeneous = RAD_FS_PER_CM1 * dephasing * time
         echo = 2 * (free + homogeneous) - (twice - 2 * once + start)
         decay = torch.minimum(free + homogeneous, echo)
