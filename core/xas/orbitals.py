@@ -114,7 +114,9 @@ class TightBinding:
         kinds, heavy, u = self._kinds, self._heavy, bonds.direction
         plain = u.new_tensor(_HARRISON) * torch.exp(weights["strength"] / 2)
         table = torch.cat([weights["pair"], torch.cat([plain, 0 * plain], -1)[..., None, :]], -2)
-        pair = torch.einsum("mfijk,mijkc->cmfij", bonds.radial, table[:, kinds[:, None], kinds])
+        # Not plain indexing, whose gradient is summed in an order that varies between runs.
+        by_atom = table.index_select(1, kinds).index_select(2, kinds)
+        pair = torch.einsum("mfijk,mijkc->cmfij", bonds.radial, by_atom)
         ss, sp, sigma, pi, s_shift, p_shift, field, core = pair.contiguous().unbind(0)
         site = (self._energies + 2 * weights["site"][:, kinds])[:, None]
         identity = torch.eye(3).to(u)
