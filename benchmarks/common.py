@@ -45,11 +45,13 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(times)
 
 
-def command(*arguments: object) -> tuple[float, float]:
+def command(*arguments: object, folder: Path | None = None) -> tuple[float, float]:
     """Run the command line. Returns its seconds, and its peak memory in GB."""
     start = time.perf_counter()
     words = [sys.executable, "-m", "specloop", *map(str, arguments)]
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"failed: {' '.join(words)}")

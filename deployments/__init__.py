@@ -1,5 +1,6 @@
-"""Running campaigns from a Prefect server."""
+"""Running campaigns from a Prefect server: schedules, triggers, pools and workers."""
 
-from specloop.deployments.schedule import scheduled
+import specloop.flows  # noqa: F401  (turns telemetry off before Prefect is imported)
+from specloop.deployments.runs import scheduled
 
 __all__ = ["scheduled"]

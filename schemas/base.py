@@ -2,7 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from inspect import get_annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -47,9 +48,15 @@ def parse_times(value: object) -> object:
     return times
 
 
+def nearest(name: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(name, list(known), n=1, cutoff=0)[0]
+
+
 def listed(value: object) -> object:
     """`a,b,c` as a list."""
-    return value.split(",") if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return [part.strip() for part in value.split(",")] if value.strip() else []
 
 
 def _ends(value: object) -> object:
@@ -109,9 +116,19 @@ class Settings(BaseModel):
         if len(lowered) < len(values):
             raise ValueError("a setting is given twice, in different spellings; keep one")
         for name in lowered.keys() - {*known, *cls.model_fields}:
-            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
-            raise ValueError(f"there is no setting {name!r}; the nearest is {nearest[0]!r}")
+            raise ValueError(
+                f"there is no setting {name!r}; the nearest is {nearest(name, known)!r}"
+            )
         return lowered
+
+    @classmethod
+    def explained(cls) -> dict[str, str]:
+        """Each setting with its description, a model's own before those that it inherits."""
+        names = (name for base in cls.__mro__ for name in get_annotations(base))
+        fields = {name: cls.model_fields[name] for name in names if name in cls.model_fields}
+        return {
+            name: " ".join(x.description.split()) for name, x in fields.items() if x.description
+        }
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: Path | None = None) -> Self:

@@ -1,11 +1,14 @@
-"""The campaign file that `specloop run` reads, and what the run returns."""
+"""The campaign file, how it is run from a server, and what a run returns."""
 
-from typing import Self
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from specloop.schemas.base import Location, Record, Settings
-from specloop.schemas.twodes import FitResult, TwoDSettings
+from specloop.schemas.base import Computing, Location, Record, Settings
+from specloop.schemas.twodes import FitResult, NextDelay, TwoDSettings
 from specloop.schemas.xas import XasResult, XasSettings
 
 
@@ -22,10 +25,76 @@ class CampaignFile(Settings):
         return self
 
 
+class Schedule(Computing):
+    every_minutes: Annotated[float, Field(ge=0.1, le=1e6)] = 10.0
+    """The time between scheduled runs."""
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """Of the campaign file's seed and device."""
+        return self.model_dump(include=set(Computing.model_fields), exclude_unset=True)
+
+
+class ServeSettings(Schedule):
+    port: Annotated[int, Field(ge=1024, le=65535)] | None = None
+    """Of the server, on loopback: 4200 or, if that is taken, a free one."""
+
+
+PoolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=80)]
+
+
+class DeploySettings(Schedule):
+    gpu_pool: PoolName = "specloop-gpu"
+    """The work pool for fitting and training. Its workers need not have a GPU."""
+    cpu_pool: PoolName = "specloop-cpu"
+    """The work pool for reference calculations."""
+
+
+class WorkerSettings(Settings):
+    limit: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """The most runs that this worker takes at once."""
+
+
+class Deployed(Record):
+    name: str
+    pool: str
+    id: str
+
+
+class Serving(Record):
+    url: str
+    password_file: Path
+    inbox: Path | None
+    out: Path
+    deployments: list[Deployed]
+
+
+class HalfStatus(Record):
+    state: Literal["running", "unfinished", "idle"]
+    verdict: str
+    next_step: str
+    facts: dict[str, str]
+
+
+class Status(Record):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    twodes: HalfStatus | None = Field(None, alias="2des")
+    xas: HalfStatus | None = None
+    report: str | None
+
+
+def deployed_name(folder: Path) -> str:
+    """What a server calls a campaign. Two folders of one name stay apart."""
+    path = folder.resolve()
+    words = re.findall("[a-z0-9]+", path.name.lower()[:40])
+    return "-".join([*words, hashlib.sha256(bytes(path)).hexdigest()[:6]])
+
+
 class CampaignResult(Record):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    twodes: FitResult | None = Field(None, alias="2des")
+    twodes: FitResult | NextDelay | None = Field(None, alias="2des")
     xas: XasResult | None = None
 
 

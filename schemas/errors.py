@@ -13,5 +13,9 @@ class NothingToChooseError(InputError):
     """Every candidate delay is measured already, or lies within pulse overlap."""
 
 
+class NotStartedError(InputError):
+    """A trajectory has yet to write its first whole frame."""
+
+
 class ReferenceFailedError(Exception):
     """One reference calculation gave no spectrum. The loop goes on with another frame."""

@@ -1,11 +1,13 @@
-"""One loop's part of the report."""
+"""One loop's part of the report, which `status` and Prefect's artifacts show too."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from specloop.schemas.base import Record
 
 
 class Figure(Record):
+    name: str = ""  # for `plot(name)`, and for its saved file
     title: str
     plot: dict[str, Any]  # Plotly's JSON: data and layout
     wide: bool = False
@@ -20,6 +22,15 @@ class TextTable(Record):
 class Section(Record):
     title: str
     verdict: str
+    next_step: str = ""
     sound: bool
+    headlines: dict[str, str] = {}
     tables: list[TextTable]
+    convergence: TextTable | None = None
     figures: list[Figure]
+
+
+def in_columns(rows: Sequence[Sequence[str]]) -> str:
+    """Names and their values, for a terminal."""
+    width = max((len(name) for name, _ in rows), default=0)
+    return "\n".join(f"  {name:<{width}}  {value}" for name, value in rows)

@@ -1,9 +1,9 @@
 """Settings and records of the 2DES loop."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from specloop.schemas.base import (
     AnyCase,
@@ -16,6 +16,8 @@ from specloop.schemas.base import (
     listed,
     parse_times,
 )
+
+INSTRUMENTS = ("replay", "inbox", "simulator", "instrument")
 
 Temperature = Annotated[float, Field(ge=1, le=2000)]
 Positive = Annotated[float, Field(gt=0)]
@@ -81,11 +83,11 @@ class DensitySettings(Settings):
     """That solvent's correlation time."""
 
 
-class SimulateSettings(DensitySettings, Computing):
+class SampleSettings(DensitySettings, Computing):
+    """What a simulation needs besides J(ω) and the delays."""
+
     gap_cm1: Annotated[float, Field(gt=0, le=2e5)] | None = None
     """The mean vertical gap. An energy-gap trajectory gives its own."""
-    t2: Delays
-    """The waiting times in fs."""
     temperature_k: Temperature = 300.0
     """In K."""
     kind: KindName = "absorptive"
@@ -96,6 +98,18 @@ class SimulateSettings(DensitySettings, Computing):
     """Along each axis."""
     noise_percent: Annotated[float, Field(ge=0, le=100)] = 0.0
     """White noise, as a share of the peak."""
+
+
+class SimulateSettings(SampleSettings):
+    t2: Delays
+    """The waiting times in fs."""
+
+
+class Simulator(SampleSettings):
+    """An instrument that is simulated, for rehearsing a campaign."""
+
+    density: Location
+    """A J table, Huang-Rhys table or energy-gap trajectory. The fit never sees it."""
 
 
 class FitSettings(Computing):
@@ -156,6 +170,15 @@ class TwoDSettings(FitSettings, ChoiceSettings, CurveSettings, DensitySettings):
     """The delays of it to fit. By default all."""
     replay: Location | None = None
     """A recorded scan, of which a delay is revealed only when the loop asks for it."""
+    inbox: Location | None = None
+    """A folder into which acquisition software saves each new spectrum."""
+    settle_seconds: Annotated[float, Field(ge=0, le=600)] = 1.0
+    """How long a file in the inbox must stay unchanged to count as whole."""
+    simulator: Simulator | None = None
+    instrument: Location | None = None
+    """A Python file whose measure(t2_fs) takes a spectrum."""
+    exclude: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """The names of files whose spectra are left out. Nothing is deleted."""
     start: Delays = (200.0,)
     """The delays that the loop measures first."""
     budget: Annotated[int, Field(ge=1, le=200)] = 5
@@ -173,6 +196,16 @@ class TwoDSettings(FitSettings, ChoiceSettings, CurveSettings, DensitySettings):
     prior: Location | None = None
     """A J table, Huang-Rhys table or energy-gap trajectory for the prior to resemble."""
     mapping: ScanMapping = ScanMapping()
+
+    @property
+    def is_loop(self) -> bool:
+        return any(getattr(self, name) for name in INSTRUMENTS)
+
+    @model_validator(mode="after")
+    def _one_instrument(self) -> Self:
+        if len(given := [name for name in INSTRUMENTS if getattr(self, name)]) > 1:
+            raise ValueError(f"{' and '.join(given)} would each take the measurements; keep one")
+        return self
 
 
 class Uncertain(Record):
@@ -233,6 +266,28 @@ class Suggestion(Record):
     disagreement_percent: list[float]
 
 
+class NextDelay(Record):
+    """What `next_t2.json` holds."""
+
+    t2_fs: float | None
+    stop: bool
+    converged: bool
+    fitted_t2_fs: list[float]
+    advice: str
+    refused: dict[str, str]  # the files of the inbox that were left out, and why
+
+    @property
+    def sentence(self) -> str:
+        if self.t2_fs is None:
+            order = "Stop."
+        elif self.stop:
+            order = f"Stop or, to go on all the same, measure t₂ = {self.t2_fs:g} fs."
+        else:
+            order = f"Measure t₂ = {self.t2_fs:g} fs."
+        left_out = f" Left out of the inbox: {', '.join(self.refused)}." if self.refused else ""
+        return f"{order} {self.advice}{left_out}"
+
+
 class FitResult(Record):
     reorganisation_energy_cm1: float
     reorganisation_energy_std_cm1: float
@@ -251,14 +306,19 @@ class FitResult(Record):
     quantities: dict[str, Uncertain]
     modes: list[Mode]
     next: Suggestion | None = None
+    next_step: NextDelay | None = None
     report: str | None = None
+
+    @property
+    def reorganisation_energy(self) -> Uncertain:
+        """In cm⁻¹."""
+        return Uncertain(
+            value=self.reorganisation_energy_cm1, std=self.reorganisation_energy_std_cm1
+        )
 
     def rows(self) -> list[list[str]]:
         """The results as names and text, for the terminal and the report."""
-        total = Uncertain(
-            value=self.reorganisation_energy_cm1, std=self.reorganisation_energy_std_cm1
-        )
-        low, high = self.reorganisation_energy_interval_cm1
+        total, (low, high) = self.reorganisation_energy, self.reorganisation_energy_interval_cm1
         rows = [
             ["delays fitted (fs)", ", ".join(f"{delay:g}" for delay in self.t2_fs) or "none"],
             ["reorganisation energy λ (cm⁻¹)", f"{total}; 90% interval {low:.4g} to {high:.4g}"],
@@ -302,10 +362,24 @@ class Decision(Record):
     fitted_t2_fs: list[float]
     reorganisation_energy_cm1: float
     suggestion: Suggestion
+    grounds: str = ""  # a digest of all that it depends on
+
+
+class Arrival(Record):
+    """A file in the inbox, and what became of it."""
+
+    name: str
+    stamp: tuple[int, int]
+    outcome: Literal["taken", "duplicate", "waiting", "refused", "excluded", "companion"]
+    cause: str = ""
+    gave: list[Measurement] = []
 
 
 class TwoDHistory(Record):
     measurements: list[Measurement] = []
+    excluded: list[Measurement] = []
+    arrivals: list[Arrival] = []
+    inbox_reading: str = ""  # a digest of the settings that the arrivals were read with
     temperature_k: float = 0.0  # from the settings or the file
     pending_t2_fs: list[float] = []
     offered_t2_fs: list[float] | None = None  # by the instrument

@@ -1,9 +1,9 @@
 """Settings and records of the XAS loop."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from specloop.schemas.base import AnyCase, Computing, Location, Record, Settings, Span, listed
 
@@ -31,6 +31,16 @@ def _stand_ins(value: object) -> object:
 def _orca_version(value: object) -> object:
     parts = str(value).split(".")
     return "5" if parts[0] == "5" else ".".join([*parts, "0"][:2])
+
+
+def _place(text: str) -> str:
+    if not re.fullmatch(r"(?i)local|pool|slurm|(tcp|tls)://\S+", place := text.strip()):
+        raise ValueError(f"{text!r:.40} is none of local, pool, slurm and tcp://HOST:PORT")
+    return place.lower()
+
+
+def _lines(value: object) -> object:
+    return value.splitlines() if isinstance(value, str) else value
 
 
 # No line ends, and none of the characters with which ORCA starts a block, a comment or a new job.
@@ -80,7 +90,37 @@ class ProgramSettings(Settings):
     """The time allowed for one calculation: 360 unless given."""
 
 
-class XasSettings(ProgramSettings, ReadSettings, Computing):
+class PlaceSettings(Settings):
+    """Where reference calculations run. None of these changes a result."""
+
+    cores: Annotated[int, Field(ge=1, le=4096)] = 1
+    """The cores that reference calculations may use side by side."""
+    run_on: Annotated[str, AfterValidator(_place)] | None = None
+    """local, pool, slurm, or a Dask scheduler's tcp://HOST:PORT. By default local, or the CPU pool
+    for the runs that deploy sets up."""
+    slurm_partition: Word | None = None
+    """Slurm's default unless given."""
+    slurm_account: Word | None = None
+    """The account to charge."""
+    slurm_minutes: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """The time limit of one Slurm job: an hour more than one calculation's unless given."""
+    slurm_interface: Word | None = None
+    """The network interface between this machine and the nodes, such as ib0."""
+    slurm_setup: Annotated[tuple[str, ...], BeforeValidator(_lines)] | None = None
+    """Shell lines that each Slurm job runs first, such as module load orca."""
+
+    def place(self, has_pool: bool = False) -> str:
+        return self.run_on or ("pool" if has_pool else "local")
+
+    @model_validator(mode="after")
+    def _slurm_is_meant(self) -> Self:
+        for name, value in self:
+            if name.startswith("slurm_") and value is not None and self.run_on is None:
+                raise ValueError(f"{name} would have no effect; set run_on to slurm")
+        return self
+
+
+class XasSettings(PlaceSettings, ProgramSettings, ReadSettings, Computing):
     trajectories: Annotated[tuple[Location, ...], Field(min_length=1)]
     """Files or folders. In a campaign file, patterns such as 'runs/*.extxyz' too."""
     element: Annotated[str, AfterValidator(lambda symbol: symbol.strip().capitalize())]
@@ -107,8 +147,9 @@ class XasSettings(ProgramSettings, ReadSettings, Computing):
     """The width of each line, in eV."""
     lorentzian: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The Lorentzian share of each line; the rest is Gaussian."""
-    cores: Annotated[int, Field(ge=1, le=4096)] = 1
-    """The cores that reference calculations may use side by side."""
+    bond: str | None = None
+    """The bond that the report follows: S1-C2 joins the first sulphur and the second carbon. By
+    default, the absorber's bond that changes most."""
 
 
 class XasPredictSettings(ReadSettings, Computing):
@@ -153,6 +194,8 @@ class Pending(Record):
     round: int
     time_fs: float | None = None  # the step that it belongs to, in time order
     requests: list[Request]
+    # Set if its checks bring new frames into the sample: the old checks that give way to them.
+    retires: list[str] | None = None
 
 
 class Score(Record):
@@ -176,6 +219,7 @@ class Call(Record):
     seconds: float = 0.0
     failure: str | None = None
     score: Score | None = None
+    retired: bool = False  # as a check, it no longer speaks for the present frames
 
 
 class Estimate(Record):
@@ -200,10 +244,18 @@ class History(Record):
     rounds: list[Round] = []
     reached_fs: float | None = None  # the last time step that is done
     frames_digest: str = ""
-    checks_from: int = 0  # earlier calls checked other frames, or another broadening
     window_ev: tuple[float, float] | None = None
     broadening: tuple[float, float] | None = None
     points: int | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_count(cls, stored: Any) -> Any:
+        """Version 0.1 stored how many of the first calls were retired."""
+        if isinstance(stored, dict):
+            for call in stored.get("calls", [])[: stored.pop("checks_from", 0)]:
+                call["retired"] = True
+        return stored
 
 
 class TrajectoryOverview(Record):
@@ -248,10 +300,12 @@ class XasResult(Record):
     estimated_error_interval_percent: tuple[float, float] | None
     estimated_ensemble_error_percent: float | None
     checks: int
+    hours_each: float | None  # of a calculation, if any was timed
     window_ev: tuple[float, float]
     reference: str
     mock: bool
     verdict: str
+    next_step: str
     spectra: str
     report: str
 
@@ -260,10 +314,18 @@ class XasResult(Record):
         calls = (
             f"{self.reference_calls} ({self.new_reference_calls} new, {self.failed_calls} failed)"
         )
+        saved = max(0, self.frames - self.reference_calls)
+        if self.hours_each is None:
+            hours = f"{saved / 60:,.1f} for each minute a calculation takes"
+        else:
+            hours = (
+                f"{saved * self.hours_each:,.1f} at {3600 * self.hours_each:,.1f} s a calculation"
+            )
         rows = [
             ["frames", str(self.frames)],
             [f"references ({self.reference})", calls],
-            ["calculations saved", f"{100 * max(0, 1 - self.reference_calls / self.frames):.0f}%"],
+            ["calculations saved", f"{saved} ({saved / self.frames:.0%})"],
+            ["hours saved", hours],
             ["window (eV)", f"{self.window_ev[0]:g} to {self.window_ev[1]:g}"],
         ]
         for name, error in (

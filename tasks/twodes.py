@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from specloop.core.twodes import ingest
+from specloop.core.twodes import ingest, outcome
 from specloop.core.twodes.campaign import TwoDCampaign
 from specloop.core.twodes.instruments import Instrument
 from specloop.core.twodes.scan import Scan
-from specloop.schemas.twodes import FitResult, TwoDSettings
+from specloop.schemas.twodes import FitResult, NextDelay, TwoDSettings
+from specloop.tasks import artifacts
 from specloop.tasks.step import step
 
 
@@ -21,7 +22,8 @@ def choose_delays(folder: Path) -> list[float]:
 
 
 @step
-def measure(instrument: Instrument, t2_fs: float) -> Scan:
+def measure(instrument: Instrument, t2_fs: float) -> tuple[Scan, str] | None:
+    """The one measurement task. What it does is the instrument's affair."""
     return instrument.measure(t2_fs)
 
 
@@ -32,9 +34,13 @@ def record_spectrum(folder: Path, scan: Scan, source: str) -> None:
 
 @step
 def fit_committee(folder: Path) -> None:
-    TwoDCampaign(folder).fit()
+    if not (campaign := TwoDCampaign(folder)).is_empty:
+        campaign.fit()
 
 
 @step
-def report_2des(folder: Path) -> FitResult:
-    return TwoDCampaign(folder).finish()
+def report_2des(folder: Path) -> FitResult | NextDelay:
+    campaign = TwoDCampaign(folder)
+    result = outcome.finish_empty(campaign) if campaign.is_empty else outcome.finish(campaign)
+    artifacts.leave(campaign.half)
+    return result

@@ -2,21 +2,23 @@
 
 from pathlib import Path
 
-from specloop.core.xas import ingest, outcome
+from specloop.core.xas import handover, ingest, outcome
 from specloop.core.xas.campaign import XasCampaign
 from specloop.core.xas.references import Job, Reference
 from specloop.core.xas.results import Result
 from specloop.schemas.xas import Stop, XasResult, XasSettings
+from specloop.tasks import artifacts
 from specloop.tasks.step import step
 
 
 @step
-def ingest_trajectories(folder: Path, settings: XasSettings) -> None:
-    ingest.ingest(folder, settings.model_dump())
+def ingest_trajectories(folder: Path, settings: XasSettings, has_pool: bool) -> None:
+    ingest.ingest(folder, settings.model_dump(), computes_here=settings.place(has_pool) == "local")
 
 
 @step
 def choose_frames(folder: Path) -> list[Job] | Stop:
+    handover.collect(folder)
     return XasCampaign(folder).ask()
 
 
@@ -33,4 +35,6 @@ def retrain_and_check(folder: Path) -> None:
 
 @step
 def report_xas(folder: Path, stop: Stop, new_calls: int) -> XasResult:
-    return outcome.finish(XasCampaign(folder), stop, new_calls)
+    result = outcome.finish(campaign := XasCampaign(folder), stop, new_calls)
+    artifacts.leave(campaign.half)
+    return result

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import h5py
 import numpy as np
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 
 from specloop.core.common.files import require_file, write_atomically
 from specloop.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8_000_000_000
@@ -50,6 +53,19 @@ class Dataset:
             if np.iscomplexobj(values):
                 table[f"{label} imaginary"] = values.imag.ravel()
         return table
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """What labels a frame, such as its time and trajectory, becomes a coordinate."""
+        import xarray  # slow to import, and the command line never needs it
+
+        variables = {
+            name: (self.dimensions[name], values, {"units": self.units[name]})
+            for name, values in self.arrays.items()
+        }
+        found = xarray.Dataset(variables, attrs=self.attributes)
+        return found.set_coords(
+            [name for name in found if self.dimensions[str(name)] == ("frame",)]
+        )
 
     def save(self, path: Path) -> None:
         # Built in memory: HDF5 itself does not recover from a full disk.

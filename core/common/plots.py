@@ -1,6 +1,8 @@
 """The few kinds of plot that the report uses, as Plotly's JSON, in colour-blind-safe colours."""
 
 import base64
+import html
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +16,17 @@ Trace = dict[str, Any]
 BLUE, ORANGE, GREEN, PINK, BLACK = "0,114,178", "213,94,0", "0,158,115", "204,121,167", "30,30,30"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, BLACK)
 _DIVERGING = [[0, "#053061"], [0.25, "#4393c3"], [0.5, "#fff"], [0.75, "#d6604d"], [1, "#67001f"]]
-_MAX_PIXELS = 200
+_MARGIN = {"t": 30, "r": 20, "b": 55, "l": 75}
+_FRAME = {
+    "showline": True,
+    "mirror": True,
+    "linecolor": "#777",
+    "ticks": "outside",
+    "zeroline": False,
+}
+_MOST_SIDE = 200
+_MOST_PIXELS = 700_000  # in one figure
+_BAR_ROOM = 0.08
 
 
 def line(x: ArrayLike, y: ArrayLike, name: str, colour: str = BLUE) -> Trace:
@@ -25,6 +37,29 @@ def line(x: ArrayLike, y: ArrayLike, name: str, colour: str = BLUE) -> Trace:
 def dots(x: ArrayLike, y: ArrayLike, name: str, colour: str = ORANGE, size: int = 8) -> Trace:
     style = {"color": f"rgb({colour})", "size": size}
     return {"x": _pack(x), "y": _pack(y), "name": name, "mode": "markers", "marker": style}
+
+
+def rings(x: ArrayLike, y: ArrayLike, name: str) -> Trace:
+    trace = dots(x, y, name, BLACK)
+    trace["marker"]["symbol"] = "circle-open"
+    return trace
+
+
+def cloud(x: ArrayLike, y: ArrayLike, name: str, shade: tuple[str, ArrayLike]) -> Trace:
+    """Dots coloured by a third quantity."""
+    label, values = shade
+    style = {"color": _pack(values), "colorscale": "Viridis", "size": 5, "colorbar": _bar(label)}
+    hover = f"{label}: %{{marker.color:.4g}}<extra></extra>"
+    return dots(x, y, name) | {"marker": style, "hovertemplate": hover}
+
+
+def with_errors(trace: Trace, x: ArrayLike, y: ArrayLike) -> Trace:
+    return trace | {"error_x": {"array": _pack(x)}, "error_y": {"array": _pack(y)}}
+
+
+def bars(labels: Sequence[str], heights: ArrayLike, name: str) -> Trace:
+    style = {"color": f"rgb({BLUE})"}
+    return {"type": "bar", "x": list(labels), "y": _pack(heights), "name": name, "marker": style}
 
 
 def band(
@@ -44,71 +79,140 @@ def band(
     ]
 
 
-def chart(title: str, x_label: str, y_label: str, traces: Sequence[Trace]) -> Figure:
+def chart(
+    name: str,
+    title: str,
+    x_label: str,
+    y_label: str,
+    traces: Sequence[Trace],
+    *,
+    from_zero: bool = False,
+) -> Figure:
     layout = {
-        "xaxis": {"title": {"text": x_label}, "exponentformat": "none"},
-        "yaxis": {"title": {"text": y_label}, "exponentformat": "power"},
-        "legend": {"orientation": "h", "y": 1.12},
-        "margin": {"t": 30, "r": 20, "b": 50, "l": 70},
-        "height": 340,
+        "xaxis": _axis(x_label),
+        "yaxis": _axis(y_label) | {"rangemode": "tozero" if from_zero else "normal"},
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "margin": _MARGIN,
+        "height": 360,
     }
-    return Figure(title=title, plot={"data": list(traces), "layout": layout})
+    return Figure(name=name, title=title, plot={"data": list(traces), "layout": layout})
 
 
 def maps(
+    name: str,
     title: str,
     x: tuple[str, np.ndarray],
     y: tuple[str, np.ndarray],
-    panels: Mapping[str, np.ndarray],
+    panels: tuple[str, Mapping[str, np.ndarray]],
     steps: Sequence[str] = ("",),
+    *,
+    signed: bool = True,
+    last_apart: bool = False,
 ) -> Figure:
-    """Maps `panels[name][step, x, y]` side by side on one scale, with a slider over the steps."""
-    (x_label, x_values), (y_label, y_values) = x, y
-    x_step, y_step = (-(-len(values) // _MAX_PIXELS) for values in (x_values, y_values))
-    low = min(float(np.nanmin(values)) for values in panels.values())
-    peak = max(float(np.nanmax(np.abs(values))) for values in panels.values())
-    signed = {"colorscale": _DIVERGING, "cmin": -peak, "cmax": peak}
+    """Maps `[step, x, y]` of one quantity side by side, with a slider over the steps.
+
+    They share a colour scale, but for the last if it is set apart. Pixels are averaged until all
+    the maps together stay within a few megabytes.
+    """
+    (x_label, x_values), (y_label, y_values), (label, images) = x, y, panels
+    side = min(_MOST_SIDE, math.isqrt(_MOST_PIXELS // (len(images) * len(steps))))
+    x_values, y_values = _binned(x_values, 0, side), _binned(y_values, 0, side)
+    stacks = [_binned(_binned(stack, 1, side), 2, side) for stack in images.values()]
     layout: dict[str, Any] = {
-        "coloraxis": (signed if low < 0 else {"colorscale": "Viridis"})
-        | {"colorbar": {"thickness": 14, "exponentformat": "power"}},
-        "yaxis": {"title": {"text": y_label}, "exponentformat": "none"},
-        "margin": {"t": 30, "r": 20, "b": 50, "l": 70},
-        "height": 440 if len(steps) > 1 else 380,
+        "coloraxis": _scale(stacks[: -1 if last_apart else None], label, signed),
+        "yaxis": _axis(y_label),
+        "margin": _MARGIN,
+        "height": 470 if len(steps) > 1 else 380,
         "annotations": [],
     }
+    if last_apart:
+        layout["coloraxis2"] = _scale(stacks[-1:], label, signed)
+        layout["coloraxis"]["colorbar"]["x"] = (len(stacks) - 1) / len(stacks) - _BAR_ROOM
     data = []
-    for column, (name, values) in enumerate(panels.items()):
-        axis = str(column + 1) if column else ""
-        left, right = (column + 0.04) / len(panels), (column + 0.96) / len(panels)
-        layout[f"xaxis{axis}"] = {
-            "title": {"text": x_label},
-            "domain": [left, right],
-            "exponentformat": "none",
+    hover = (
+        f"{x_label}: %{{x:.6~g}}<br>{y_label}: %{{y:.6~g}}<br>{label}: %{{z:.3g}}<extra></extra>"
+    )
+    for column, (panel, stack) in enumerate(zip(images, stacks, strict=True)):
+        axis, apart = str(column + 1) if column else "", last_apart and column == len(stacks) - 1
+        width = (1 - _BAR_ROOM * last_apart) / len(stacks)
+        left = column * width + _BAR_ROOM * apart
+        layout[f"xaxis{axis}"] = _axis(x_label) | {
+            "domain": [left, left + width - 0.035 * (len(stacks) > 1)]
         }
-        place = {"xref": "paper", "yref": "paper", "x": (left + right) / 2, "y": 1}
+        place = {"xref": "paper", "yref": "paper", "x": left + width / 2, "y": 1}
         anchor = {"xanchor": "center", "yanchor": "bottom", "showarrow": False}
-        layout["annotations"].append({"text": name} | place | anchor)
-        data += [
-            {
-                "type": "heatmap",
-                "name": name,
-                "x": _pack(x_values[::x_step]),
-                "y": _pack(y_values[::y_step]),
-                "z": _pack(image[::x_step, ::y_step].T),
-                "xaxis": f"x{axis}",
-                "coloraxis": "coloraxis",
-                "visible": step == 0,
+        if column:  # so that each panel has its own frame, and all zoom together
+            layout[f"xaxis{axis}"] |= {"matches": "x", "anchor": f"y{axis}"}
+            layout[f"yaxis{axis}"] = _FRAME | {
+                "matches": "y",
+                "anchor": f"x{axis}",
+                "showticklabels": False,
             }
-            for step, image in enumerate(values)
-        ]
+        layout["annotations"].append({"text": panel or " "} | place | anchor)
+        shared = {
+            "type": "heatmap",
+            "x": _pack(x_values),
+            "y": _pack(y_values),
+            "xaxis": f"x{axis}",
+        }
+        shared |= {
+            "yaxis": f"y{axis}",
+            "coloraxis": "coloraxis2" if apart else "coloraxis",
+            "hovertemplate": hover,
+        }
+        data += [shared | {"z": _pack(image.T), "visible": not n} for n, image in enumerate(stack)]
     if len(steps) > 1:
-        shown = [[each == step for each in range(len(steps))] for step in range(len(steps))]
-        stops = [
-            {"label": label, "method": "restyle", "args": ["visible", visible * len(panels)]}
-            for label, visible in zip(steps, shown, strict=True)
-        ]
-        layout["sliders"] = [{"steps": stops, "pad": {"t": 45}}]
-    return Figure(title=title, plot={"data": data, "layout": layout}, wide=len(panels) > 1)
+        layout["sliders"] = [_slider(steps, len(stacks))]
+    return Figure(
+        name=name, title=title, plot={"data": data, "layout": layout}, wide=len(stacks) > 1
+    )
+
+
+def spread_over(values: ArrayLike, most: int) -> np.ndarray:
+    """The places of up to `most` of `values`, evenly by rank and in rising order."""
+    order = np.argsort(values, kind="stable")
+    return order[np.unique(np.linspace(0, len(order) - 1, most).round().astype(int))]
+
+
+def _axis(label: str) -> dict[str, Any]:
+    return {
+        "title": {"text": label, "standoff": 8},
+        "tickformat": "~g",
+        "automargin": True,
+    } | _FRAME
+
+
+def _bar(label: str) -> dict[str, Any]:
+    return {"title": {"text": label, "side": "right"}, "thickness": 14, "tickformat": ".3~g"}
+
+
+def _scale(stacks: Sequence[np.ndarray], label: str, signed: bool) -> dict[str, Any]:
+    """Centred on zero where the data have a sign."""
+    peak = max(float(np.nanmax(np.abs(one), initial=0)) for one in stacks)
+    colours = _DIVERGING if signed else "Viridis"
+    return {"colorscale": colours, "cmin": -peak * signed, "cmax": peak, "colorbar": _bar(label)}
+
+
+def _slider(steps: Sequence[str], panels: int) -> dict[str, Any]:
+    stops = [
+        {
+            # Plotly reads some HTML in a label, and these may be a user's file names.
+            "label": html.escape(label, quote=False),
+            "method": "restyle",
+            "args": ["visible", [each == step for each in range(len(steps))] * panels],
+        }
+        for step, label in enumerate(steps)
+    ]
+    return {"steps": stops, "pad": {"t": 40}}
+
+
+def _binned(values: np.ndarray, axis: int, most: int) -> np.ndarray:
+    """The means of neighbours along `axis`, of which there are then at most `most`."""
+    if (length := values.shape[axis]) <= most:
+        return values
+    starts = np.arange(0, length, -(-length // most))
+    counts = np.diff(starts, append=length).reshape([-1] + [1] * (values.ndim - axis - 1))
+    return np.asarray(np.add.reduceat(values, starts, axis) / counts)
 
 
 def _pack(values: ArrayLike) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""External programs, each in a process group of its own that ends when it should."""
+"""External programs, each in a process group of its own that never outlives us."""
 
 import os
 import signal
@@ -7,11 +7,56 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-_running: set[subprocess.Popen[bytes]] = set()
+_HAS_GROUPS = hasattr(os, "killpg")
+# Blocks on a pipe from us. The system closes that however we die, SIGKILL included.
+_GUARD = 'read _; kill -s KILL -- "-$0"'
+_running: set["Child"] = set()
 
 
 class InterruptedProgramError(Exception):
-    """The program was ended by `end_all`, so its output says nothing about its input."""
+    """The program was told to end, so its output says nothing about its input."""
+
+
+class Child:
+    """Runs in the folder of `output`, which takes all that it prints."""
+
+    def __init__(
+        self, command: Sequence[str], output: Path, environment: Mapping[str, str] | None = None
+    ) -> None:
+        with output.open("wb") as file:
+            self.process = subprocess.Popen(
+                command,
+                cwd=output.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                env=os.environ | dict(environment or {}),
+                start_new_session=True,
+            )
+        guard = ["/bin/sh", "-c", _GUARD, str(self.process.pid)]
+        self._guard = (
+            subprocess.Popen(
+                guard, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+            )
+            if _HAS_GROUPS
+            else None
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def end(self, grace_seconds: float = 0) -> None:
+        """Ask the program to end, wait for that a while, and then kill its whole group."""
+        if grace_seconds:
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace_seconds)
+        if self._guard is not None and self._guard.stdin is not None:
+            self._guard.stdin.close()
+            self._guard.wait()
+        self.process.kill()
+        self.process.wait()
 
 
 def run(
@@ -20,37 +65,21 @@ def run(
     seconds: float,
     environment: Mapping[str, str] | None = None,
 ) -> bool:
-    """Run in the folder of `output`, which takes all that it prints. False if time ran out."""
-    with output.open("wb") as file:
-        process = subprocess.Popen(
-            command,
-            cwd=output.parent,
-            stdin=subprocess.DEVNULL,
-            stdout=file,
-            stderr=subprocess.STDOUT,
-            env=os.environ | dict(environment or {}),
-            start_new_session=True,
-        )
-    _running.add(process)
+    """Run a `Child` to its end. False if time ran out."""
+    _running.add(child := Child(command, output, environment))
     try:
-        process.wait(seconds)
-        if process not in _running:
-            raise InterruptedProgramError
+        if child.process.wait(seconds) == -signal.SIGTERM or child not in _running:
+            raise InterruptedProgramError(f"{command[0]} was ended from outside")
         return True
     except subprocess.TimeoutExpired:
         return False
     finally:
-        _end(process)
+        _running.discard(child)
+        child.end()
 
 
 def end_all() -> None:
-    """End every program that this process started. Ctrl-C does not reach their groups."""
-    for process in list(_running):
-        _end(process)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    _running.discard(process)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-    process.wait()
+    """End every program that `run` is waiting for. Ctrl-C does not reach their groups."""
+    for child in list(_running):
+        _running.discard(child)
+        child.end()

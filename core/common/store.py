@@ -15,9 +15,12 @@ from specloop.core.common.hdf5 import FORMAT_VERSION, require_known_version
 from specloop.schemas.base import Record, Settings
 from specloop.schemas.errors import CampaignBusyError, InputError
 
-HALVES = ("2des", "xas")
+Loop = Literal["2des", "xas"]
+HALVES: tuple[Loop, ...] = ("2des", "xas")
 REPORT = "report.html"
 SPECTRA = "spectra.h5"
+NEXT_DELAY = "next_t2.json"
+_OWN = (*HALVES, REPORT, SPECTRA, NEXT_DELAY)
 _MARKER = "format.toml"
 
 S = TypeVar("S", bound=Settings)
@@ -29,14 +32,14 @@ class Half:
     """One loop's files in the campaign folder `root`. Readers need no lock."""
 
     root: Path
-    name: Literal["2des", "xas"]
+    name: Loop
 
     def __post_init__(self) -> None:
         marker = self.root / _MARKER
         if self.root.is_file():
             raise InputError(f"{self.root}: a file, where a campaign folder is needed; name one")
         # Listed first: a campaign that starts meanwhile writes its marker before all else.
-        taken = [name for name in (*HALVES, REPORT, SPECTRA) if (self.root / name).exists()]
+        taken = [name for name in _OWN if (self.root / name).exists()]
         if marker.exists():
             require_known_version(read_toml(marker).get("format_version"), marker)
         elif taken:
@@ -49,7 +52,7 @@ class Half:
         return self.root / self.name / name
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, patience_seconds: float = 0.25) -> Iterator[None]:
         """Be this half's one writer. The lock nests, and the system frees it if we die."""
         if not (self.root / _MARKER).exists():
             write_atomically(self.root / _MARKER, b"format_version = %d\n" % FORMAT_VERSION)
@@ -57,18 +60,35 @@ class Half:
         path.parent.mkdir(exist_ok=True)
         lock = FileLock(path, timeout=0, is_singleton=True)
         try:
-            lock.acquire()
+            lock.acquire(patience_seconds)
         except Timeout:
             raise CampaignBusyError(
                 f"{self.root}: another run is writing its {self.name} half; wait for it to end"
             ) from None
         try:
             if lock.lock_counter == 1:
-                for leftover in path.parent.rglob(f".*{PARTIAL_SUFFIX}"):
-                    leftover.unlink()
+                self._sweep()
             yield
         finally:
             lock.release()
+
+    @property
+    def is_being_written(self) -> bool:
+        """It takes the lock for an instant, which a writer's patience outlasts."""
+        try:
+            with FileLock(self / "writer.lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+        except PermissionError:
+            return False
+
+    def _sweep(self) -> None:
+        """Remove what a killed writer left. Workers elsewhere may be writing in `jobs`."""
+        for pattern in (f".*{PARTIAL_SUFFIX}", f"*/.*{PARTIAL_SUFFIX}"):
+            for leftover in (self.root / self.name).glob(pattern):
+                if leftover.parent.name != "jobs":
+                    leftover.unlink()
 
     @property
     def started(self) -> bool:
@@ -113,6 +133,6 @@ def refuse_to_overwrite(out: Path, *inputs: Path) -> None:
     if any(target == source.resolve() for source in inputs):
         raise InputError(f"{out}: is also an input; choose another name for the output")
     for folder in target.parents:
-        own = target.relative_to(folder).parts[0] in (*HALVES, REPORT, SPECTRA, _MARKER)
+        own = target.relative_to(folder).parts[0] in (*_OWN, _MARKER)
         if own and (folder / _MARKER).exists():
             raise InputError(f"{out}: belongs to the campaign {folder}; choose another name")

@@ -8,26 +8,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from specloop.core.common import hdf5
 from specloop.core.common.device import choose_device
-from specloop.core.common.files import digest
-from specloop.core.common.report import publish
-from specloop.core.common.store import REPORT, Half
-from specloop.core.twodes import measurements
+from specloop.core.common.files import digest, write_atomically
+from specloop.core.common.store import NEXT_DELAY, Half
 from specloop.core.twodes.committee import Committee
 from specloop.core.twodes.design import suggest
 from specloop.core.twodes.extras import Extras
-from specloop.core.twodes.figures import section
 from specloop.core.twodes.fit import fit_committee
-from specloop.core.twodes.quantities import summarise
+from specloop.core.twodes.ingest import commit
+from specloop.core.twodes.measurements import Measurements
 from specloop.core.twodes.scan import Experiment, Scan, same_delay
 from specloop.schemas.errors import InputError, NothingToChooseError
 from specloop.schemas.twodes import (
+    ChoiceSettings,
     Decision,
-    FitResult,
     FitSettings,
+    NextDelay,
     Suggestion,
     TwoDHistory,
     TwoDSettings,
@@ -46,16 +43,27 @@ class TwoDCampaign:
         self.root, self.half = root, Half(root, "2des")
         self.settings = self.half.settings(TwoDSettings, changes)
         self.history = self.half.record("history.json", TwoDHistory) or TwoDHistory()
+        self._listed = Measurements(self.half, self.history)
 
     @cached_property
     def committee(self) -> Committee:
-        if not (self.half / "model.h5").exists():
+        if self.is_empty or not (self.half / "model.h5").exists():
             raise InputError(f"{self.root}: has not been fitted yet; run its fit or loop again")
         return Committee.load(self.half / "model.h5").to(choose_device(self.settings.device))
 
     @property
+    def fit_record(self) -> dict[str, Any]:
+        with hdf5.opened(self.half / "model.h5") as file:
+            return dict(file.attrs)
+
+    @property
     def measured_t2_fs(self) -> list[float]:
         return list(dict.fromkeys(one.t2_fs for one in self.history.measurements if one.used))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is a loop that still waits for its first spectrum."""
+        return self.settings.is_loop and not self.measured_t2_fs
 
     @property
     def input_files(self) -> list[Path]:
@@ -66,91 +74,122 @@ class TwoDCampaign:
         """The delays to measure now; none once the loop is over."""
         settings, measured = self.settings, self.measured_t2_fs
         left = settings.budget - len(measured)
-        for wanted in (settings.start, self.history.pending_t2_fs):
-            if missing := [t for t in wanted if not any(same_delay(t, have) for have in measured)]:
-                return missing[: max(left, 0)]
-        if left <= 0:
+        if not settings.is_loop or left <= 0:
             return []
-        self.fit()
-        suggestion = self._choose(min(left, _PLANNED_AHEAD))
+        # Whoever fills an inbox may have started elsewhere, and is not sent back for that.
+        start = settings.start[len(measured) :] if settings.inbox else settings.start
+        for wanted in (start, self.history.pending_t2_fs):
+            if missing := [t for t in wanted if not any(same_delay(t, have) for have in measured)]:
+                return missing[:left]
+        suggestion = self.decide()
         if suggestion is None or (suggestion.converged and settings.tolerance):
             return []
         with self.half.writing():
             self.history.pending_t2_fs = suggestion.t2_fs[:1]
-            self._remember(suggestion)
-        log.info(
-            "2DES: spread %.1f%%; next, %g fs",
-            suggestion.expected_error_percent,
-            suggestion.t2_fs[0],
-        )
+            self._listed.save()
         return self.history.pending_t2_fs
 
     def tell(self, scan: Scan, source: str) -> None:
         with self.half.writing():
-            listed, new = measurements.merged(self.half, self.history.measurements, scan, source)
-            for name, delay in new.items():
-                delay.dataset().save(self.half / name)
-            self.history.measurements = measurements.only(listed, scan, scan)
-            self.half.save_record("history.json", self.history)
+            is_first = not self.history.measurements
+            self._listed.add(scan, source)
+            self._listed.use_only(scan, scan)
+            if not any(same_delay(scan.t2_fs[0], have) for have in self.measured_t2_fs):
+                raise InputError(f"{source}: is a spectrum that is excluded; measure it anew")
+            self._listed.save()
+            if is_first:
+                commit(self.half, self._listed, self.settings, scan)
 
     def fit(self) -> float:
         """Bring the committee up to date with the data. Returns the seconds that its fit took."""
-        path, extras = self.half / "model.h5", Extras.load(self.half / "extras.h5")
-        fingerprint = digest(
-            self.settings.model_dump_json(include=set(FitSettings.model_fields) - {"device"}),
-            [one.file for one in self.history.measurements if one.used],
-            self.history.temperature_k,
-            extras.digest(),
-        )
-        if path.exists():
-            with hdf5.opened(path) as file:
-                if file.attrs["fingerprint"] == fingerprint:
-                    return float(file.attrs["fit_seconds"])
+        path, fingerprint = self.half / "model.h5", self._fingerprint
+        if path.exists() and (stored := self.fit_record)["fingerprint"] == fingerprint:
+            return float(stored["fit_seconds"])
         with self.half.writing():
-            experiment, start = self.experiment(), time.perf_counter()
-            self.committee = fit_committee(experiment, self.settings, extras.prior())
+            experiment, prior, start = self.experiment(), self._extras.prior(), time.perf_counter()
+            committee = fit_committee(experiment, self.settings, prior)
             seconds = time.perf_counter() - start
-            dataset = self.committee.dataset()
+            dataset = committee.dataset()
             dataset.attributes |= {"fingerprint": fingerprint, "fit_seconds": seconds}
             dataset.save(path)
+        self.committee = committee
         log.info("2DES: fitted %d delay(s) in %.1f s", len(self.measured_t2_fs), seconds)
         return seconds
 
-    def suggest(self, count: int = 1) -> Suggestion:
-        settings = self.settings
+    def suggest(self, count: int = 1, changes: Mapping[str, Any] | None = None) -> Suggestion:
+        settings = self.settings.model_copy(update=changes)
         if self.history.offered_t2_fs and not (settings.candidates or settings.range_fs):
             settings = settings.model_copy(update={"candidates": self.history.offered_t2_fs})
         return suggest(self.committee, settings, count, seed=settings.seed)
 
-    def finish(self) -> FitResult:
-        """Fit if need be, choose the next delay, and write the report."""
-        with self.half.writing():
-            seconds = self.fit()
-            with torch.inference_mode():
-                result = summarise(self.committee, seconds)
-                result.next, result.report = self._choose(1), str(self.root / REPORT)
-                if result.next is not None:
-                    self._remember(result.next)
-                publish(self.half, section(self.committee, self.experiment(), result))
-        return result
-
-    def experiment(self) -> Experiment:
-        scan = measurements.combined(self.half, self.history.measurements)
-        return Extras.load(self.half / "extras.h5").experiment(scan, self.history.temperature_k)
-
-    def _choose(self, count: int) -> Suggestion | None:
-        """As many of `count` as are left to choose."""
+    def decide(self) -> Suggestion | None:
+        """Fit if need be, and choose: the next delay, then those that a loop plans to follow it."""
+        self.fit()
+        left = self.settings.budget - len(self.measured_t2_fs) if self.settings.is_loop else 1
+        count = min(max(left, 1), _PLANNED_AHEAD)
+        choices = self.settings.model_dump_json(include=set(ChoiceSettings.model_fields))
+        grounds = digest(self._fingerprint, choices, self.history.offered_t2_fs, count)
+        if (last := self.history.decisions[-1:]) and last[0].grounds == grounds:
+            return last[0].suggestion
         for size in range(count, 0, -1):
             with suppress(NothingToChooseError):
-                return self.suggest(size)
+                return self._remembered(self.suggest(size), grounds)
         return None
 
-    def _remember(self, suggestion: Suggestion) -> None:
+    def announce(self) -> NextDelay:
+        """Write the file that acquisition software polls. It is left alone if it still holds."""
+        with self.half.writing():
+            found = self._next_delay()
+            path, text = self.root / NEXT_DELAY, found.model_dump_json(indent=1).encode()
+            if not path.exists() or path.read_bytes() != text:
+                write_atomically(path, text)
+                if self.settings.inbox:
+                    log.info("2DES: %s", found.sentence)
+        return found
+
+    def experiment(self) -> Experiment:
+        return self._extras.experiment(self._listed.combined(), self.history.temperature_k)
+
+    @property
+    def _extras(self) -> Extras:
+        return Extras.load(self.half / "extras.h5")
+
+    @property
+    def _fingerprint(self) -> str:
+        """Of all that the fit depends on."""
+        return digest(
+            self.settings.model_dump_json(include=set(FitSettings.model_fields) - {"device"}),
+            [one.file for one in self.history.measurements if one.used],
+            self.history.temperature_k,
+            self._extras.digest(),
+        )
+
+    def _next_delay(self) -> NextDelay:
+        suggestion, wanted = None if self.is_empty else self.decide(), self.ask()
+        converged = suggestion is not None and suggestion.converged
+        if suggestion is not None:
+            advice = suggestion.advice
+        else:
+            advice = "Nothing has been measured yet." if self.is_empty else "No candidate is left."
+        if self.settings.is_loop and len(self.measured_t2_fs) >= self.settings.budget:
+            advice += f" The budget of {self.settings.budget} delays is spent."
+        return NextDelay(
+            t2_fs=wanted[0] if wanted else suggestion.t2_fs[0] if suggestion else None,
+            stop=not wanted and (self.settings.is_loop or converged or suggestion is None),
+            converged=converged,
+            fitted_t2_fs=self.measured_t2_fs,
+            advice=advice,
+            refused={one.name: one.cause for one in self.history.arrivals if one.cause},
+        )
+
+    def _remembered(self, suggestion: Suggestion, grounds: str) -> Suggestion:
         decision = Decision(
             fitted_t2_fs=self.committee.verdict.t2_fs,
             reorganisation_energy_cm1=float(self.committee.amplitude_cm1[:, 1:].sum(1).mean()),
             suggestion=suggestion,
+            grounds=grounds,
         )
-        if self.history.decisions[-1:] != [decision]:
+        with self.half.writing():
             self.history.decisions.append(decision)
-        self.half.save_record("history.json", self.history)
+            self._listed.save()
+        return suggestion

@@ -1,106 +1,115 @@
 """Starting a 2DES campaign, or bringing one up to date with its settings and files."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from specloop.core.common.device import choose_device
+from specloop.core.common.files import MAX_TEXT_BYTES, require_file
 from specloop.core.common.store import Half
-from specloop.core.twodes import measurements
-from specloop.core.twodes.design import OVERLAP_FS
-from specloop.core.twodes.extras import Extras
+from specloop.core.twodes import extras
+from specloop.core.twodes.inbox import scan_inbox
+from specloop.core.twodes.measurements import Measurements, chosen_delays, is_named, temperature_of
 from specloop.core.twodes.paper import require_published_data
+from specloop.core.twodes.readers.densities import read_density
 from specloop.core.twodes.readers.scans import read_scan, require_signal, rows_for
 from specloop.core.twodes.scan import Scan
 from specloop.schemas.errors import InputError
-from specloop.schemas.twodes import TwoDHistory, TwoDSettings
-
-log = logging.getLogger(__name__)
+from specloop.schemas.twodes import INSTRUMENTS, TwoDHistory, TwoDSettings
 
 
-def ingest(root: Path, changes: Mapping[str, Any]) -> None:
-    """Lay `changes` over the stored settings and take in their files. Errors change nothing."""
+def ingest(root: Path, changes: Mapping[str, Any], given: tuple[Scan, str] | None = None) -> None:
+    """Lay `changes` over the stored settings and take in their files. Errors change nothing.
+
+    `given` are spectra that are in memory, and the name to list them under.
+    """
     half = Half(root, "2des")
+    if any(changes.get(name) for name in INSTRUMENTS):
+        changes = dict.fromkeys(INSTRUMENTS) | dict(changes)
     # Checked before the lock is taken, so that bad input does not even create the folder.
     with half.writing() if half.started else nullcontext():
         settings = half.updated_settings(TwoDSettings, changes)
         choose_device(settings.device)
-        history = half.record("history.json", TwoDHistory) or TwoDHistory()
-        new: dict[str, Scan] = {}
-        scans = []
-        if settings.data is not None and (
-            settings.data.exists() or not history.measurements or _is_new(half, settings)
-        ):
-            scans.append(whole := read_scan(settings.data, settings.mapping))
-            wanted = chosen_delays(whole, settings, settings.data)
-            listed, new = measurements.merged(
-                half, history.measurements, wanted, str(settings.data)
-            )
-            history.measurements = measurements.only(listed, whole, wanted)
-        if settings.replay is not None and (settings.replay.exists() or changes.get("replay")):
-            scans.append(_offered(half, history, settings, settings.replay))
-        if not scans and history.measurements:
-            scans.append(measurements.load(half, history.measurements[0]))
-        if not scans and settings.absorption is None:
-            raise InputError(
-                "data: nothing to fit; give 2D spectra, a scan to replay or --absorption"
-            )
-        temperature = temperature_of(settings, scans[0] if scans else None)
-        stored = Extras.load(half / "extras.h5") if half.started else None
-        extras = Extras.read(settings, scans[0].layout if scans else None, temperature, stored)
-        if settings.method == "paper":
-            require_published_data(extras.experiment(scans[0] if scans else None, temperature))
-        with half.writing():
-            for name, scan in new.items():
-                scan.dataset().save(half / name)
-            extras.dataset.save(half / "extras.h5")
-            history.temperature_k, history.pending_t2_fs = temperature, []
-            half.save_record("history.json", history)
-            half.save_settings(settings)
+        listed = Measurements(half, half.record("history.json", TwoDHistory) or TwoDHistory())
+        listed.exclude(settings.exclude)
+        scan = _take_data(half, listed, settings, given)
+        start = _meet_instrument(half, listed, settings, is_named_anew=bool(changes.get("replay")))
+        _require_known(settings.exclude, listed.history)
+        listed.history.pending_t2_fs = []
+        commit(half, listed, settings, scan or start or listed.first())
 
 
-def chosen_delays(whole: Scan, settings: TwoDSettings, path: Path) -> Scan:
-    """Those asked for or else all, less pulse overlap where the pulses are known to be real."""
-    if settings.t2 is not None:
-        rows = rows_for(whole, settings.t2, path)
+def commit(half: Half, listed: Measurements, settings: TwoDSettings, scan: Scan | None) -> None:
+    """Store the measurements, and what is read in the light of `scan`, which is one of them."""
+    if scan is None and settings.is_loop:
+        for path in filter(None, (getattr(settings, name) for name in extras.NAMES)):
+            require_file(path, MAX_TEXT_BYTES)
+        found = None
+    elif scan is None and settings.absorption is None:
+        raise InputError("data: nothing to fit; give 2D spectra, a scan to replay or --absorption")
     else:
-        real_pulses = OVERLAP_FS if settings.laser else 0.0
-        overlap = real_pulses if settings.overlap_fs is None else settings.overlap_fs
-        rows = np.flatnonzero(whole.t2_fs >= overlap).tolist()
-        if not rows:
-            raise InputError(f"{path}: every delay is within pulse overlap; lower --overlap")
-        if len(rows) < len(whole.t2_fs):
-            log.info("2DES: delays before %g fs are left out as pulse overlap", overlap)
-    wanted = whole.take(rows)
-    require_signal(wanted, path)
-    return wanted
-
-
-def temperature_of(settings: TwoDSettings, scan: Scan | None) -> float:
-    kelvin = settings.temperature_k or (scan.temperature_k if scan else None)
-    if kelvin is None:
         source = settings.data or settings.replay or settings.absorption or "the data"
-        raise InputError(f"{source}: gives no temperature_K; give --temperature in K")
-    return kelvin
+        kelvin = listed.history.temperature_k = temperature_of(settings, scan, source)
+        stored = extras.Extras.load(half / "extras.h5") if (half / "extras.h5").exists() else None
+        found = extras.Extras.read(settings, scan.layout if scan else None, kelvin, stored)
+        if settings.method == "paper":
+            require_published_data(found.experiment(scan, kelvin))
+    with half.writing():
+        if found is not None:
+            found.dataset.save(half / "extras.h5")
+        listed.save()
+        half.save_settings(settings)
+
+
+def _take_data(
+    half: Half, listed: Measurements, settings: TwoDSettings, given: tuple[Scan, str] | None
+) -> Scan | None:
+    path, history = settings.data, listed.history
+    if given is not None:
+        whole, path = given[0], Path(given[1])
+    elif path is None or is_named(path.name, settings.exclude):
+        return None
+    elif path.exists() or not history.measurements or _is_new(half, settings):
+        whole = read_scan(path, settings.mapping)
+    else:
+        return None
+    wanted = chosen_delays(whole, settings, path)
+    listed.add(wanted, str(path))
+    listed.use_only(wanted, whole)
+    return whole
 
 
 def _is_new(half: Half, settings: TwoDSettings) -> bool:
     """Whether the file or the choice from it has changed, so that it must be there to be read."""
     before = half.settings(TwoDSettings)
-    return (before.data, before.t2, before.mapping) != (
-        settings.data,
-        settings.t2,
-        settings.mapping,
-    )
+    return any(getattr(before, x) != getattr(settings, x) for x in ("data", "t2", "mapping"))
 
 
-def _offered(half: Half, history: TwoDHistory, settings: TwoDSettings, path: Path) -> Scan:
+def _meet_instrument(
+    half: Half, listed: Measurements, settings: TwoDSettings, *, is_named_anew: bool
+) -> Scan | None:
+    """Check the instrument before anything is spent. Returns a replay's first spectra."""
+    if settings.replay is None:
+        listed.history.offered_t2_fs = None
+    elif settings.replay.exists() or is_named_anew:
+        return _offered(listed, settings, settings.replay)
+    if (simulator := settings.simulator) is not None:
+        read_density(simulator.density, simulator, simulator.temperature_k)
+    if settings.instrument is not None:
+        require_file(settings.instrument, MAX_TEXT_BYTES)
+    if (inbox := settings.inbox) is None:
+        listed.history.arrivals = []
+    elif half.root.resolve().is_relative_to(inbox):
+        raise InputError(f"inbox: {inbox} holds the campaign itself; give it a folder of its own")
+    else:
+        scan_inbox(inbox, listed, settings)
+    return None
+
+
+def _offered(listed: Measurements, settings: TwoDSettings, path: Path) -> Scan:
     """Note which delays a recorded scan offers, and check that it is this campaign's."""
-    scan = read_scan(path, settings.mapping)
+    history, scan = listed.history, read_scan(path, settings.mapping)
     start = scan.take(rows_for(scan, settings.start, path))
     require_signal(start, path)
     if len(start.t2_fs) > settings.budget:
@@ -110,9 +119,15 @@ def _offered(half: Half, history: TwoDHistory, settings: TwoDSettings, path: Pat
     rows = rows_for(scan, settings.candidates, path) if settings.candidates else slice(None)
     history.offered_t2_fs = scan.t2_fs[rows].tolist()
     known = [row for one in history.measurements if (row := scan.row_of(one.t2_fs)) is not None]
-    again = scan.take(sorted({*known, *rows_for(scan, settings.start, path)}))
     if history.measurements:
         # Refuses another sample; a changed recording's delays drop out, to be measured anew.
-        listed, new = measurements.merged(half, history.measurements, again, str(path))
-        history.measurements = [entry for entry in listed if entry.file not in new]
+        again = scan.take(sorted({*known, *rows_for(scan, settings.start, path)}))
+        listed.forget(listed.add(again, str(path)))
     return start
+
+
+def _require_known(names: tuple[str, ...], history: TwoDHistory) -> None:
+    known = [entry.source for entry in history.excluded] + [one.name for one in history.arrivals]
+    for name in names:
+        if not is_named(name, known):
+            raise InputError(f"exclude: no measurement is named {name!r}; mend or remove the name")

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from specloop.core.common.report import page
+from specloop.core.common.template import explained
 from specloop.core.twodes.figures import scan_maps
 from specloop.core.twodes.readers.containers import open_container
 from specloop.core.twodes.readers.mapping import Resolver
@@ -56,13 +56,9 @@ class Inspection:
 
     def mapping_text(self) -> str:
         """TOML with every setting explained, and those that are open left as comments."""
-        lines = ["# How to read the file. Edit this, and pass it as --mapping."]
-        for name, field in ScanMapping.model_fields.items():
-            value = self.mapping.get(name)
-            plain = value.item() if isinstance(value, np.generic) else value
-            setting = f"# {name} =" if value is None else tomli_w.dumps({name: plain}).strip()
-            lines += ["", f"# {field.description}", setting]
-        return "\n".join(lines) + "\n"
+        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.mapping.items()}
+        title = "# How to read the file. Edit this, and pass it as --mapping.\n"
+        return title + explained(ScanMapping, values)
 
     def drawing(self) -> str:
         scan = self.scan
@@ -71,7 +67,7 @@ class Inspection:
             verdict=self.problem or "Check that the axes and the bleach are where you expect them.",
             sound=self.problem is None,
             tables=[TextTable(title="Contents", rows=self.rows())],
-            figures=[] if scan is None else [scan_maps(scan)],
+            figures=[] if scan is None else [scan_maps(scan, {"signal": scan.signal})],
         )
         return page(self.path.name, [section])
 

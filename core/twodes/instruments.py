@@ -1,36 +1,88 @@
 """What takes a measurement when the loop asks for one."""
 
-from dataclasses import dataclass
+import runpy
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from specloop.core.twodes.readers.scans import read_scan, require_signal, rows_for
+from specloop.core.common.files import digest
+from specloop.core.twodes.readers.scans import read_arrays, read_scan, require_signal, rows_for
 from specloop.core.twodes.scan import Scan
-from specloop.schemas.twodes import ScanMapping
+from specloop.core.twodes.simulate import simulate_file
+from specloop.schemas.errors import InputError
+from specloop.schemas.twodes import ScanMapping, SimulateSettings, Simulator, TwoDSettings
 
 
 class Instrument(Protocol):
-    @property
-    def name(self) -> str:
-        """Recorded as the source of its measurements."""
-
-    def measure(self, t2_fs: float) -> Scan:
-        """The spectrum at one delay."""
+    def measure(self, t2_fs: float) -> tuple[Scan, str] | None:
+        """The spectrum at one delay and the name of its source, or None if it will come later."""
 
 
-@dataclass(frozen=True)
+def instrument_for(settings: TwoDSettings) -> Instrument:
+    if settings.replay is not None:
+        return Replay(settings.replay, settings.mapping)
+    if settings.simulator is not None:
+        return Simulated(settings.simulator)
+    if settings.instrument is not None:
+        return Script(settings.instrument, settings.mapping)
+    return Inbox()
+
+
 class Replay:
     """A recorded scan, of which a delay is revealed only when it is asked for."""
 
-    path: Path
-    mapping: ScanMapping
+    def __init__(self, path: Path, mapping: ScanMapping) -> None:
+        self._path, self._mapping = path, mapping
 
-    @property
-    def name(self) -> str:
-        return str(self.path)
+    @cached_property
+    def _recording(self) -> Scan:
+        return read_scan(self._path, self._mapping)
 
-    def measure(self, t2_fs: float) -> Scan:
-        scan = read_scan(self.path, self.mapping)
-        scan = scan.take(rows_for(scan, [t2_fs], self.path))
-        require_signal(scan, self.path)
-        return scan
+    def measure(self, t2_fs: float) -> tuple[Scan, str]:
+        return _at(self._recording, t2_fs, self._path)
+
+
+class Simulated:
+    """The spectra of a known J(ω). A delay's noise is its own, and the same each time."""
+
+    def __init__(self, settings: Simulator) -> None:
+        self._settings = settings
+
+    def measure(self, t2_fs: float) -> tuple[Scan, str]:
+        own = {"t2": t2_fs, "seed": int(digest(self._settings.seed, float(t2_fs))[:8], 16)}
+        settings = SimulateSettings.parse(self._settings.model_dump(exclude={"density"}) | own)
+        return simulate_file(self._settings.density, settings), f"simulated-{t2_fs:g}fs"
+
+
+class Script:
+    """The user's own Python file, whose `measure(t2_fs)` returns a file's path or xarray data."""
+
+    def __init__(self, path: Path, mapping: ScanMapping) -> None:
+        self._path, self._mapping = path, mapping
+
+    @cached_property
+    def _names(self) -> dict[str, Any]:
+        return runpy.run_path(str(self._path))
+
+    def measure(self, t2_fs: float) -> tuple[Scan, str]:
+        if not callable(measure := self._names.get("measure")):
+            raise InputError(f"{self._path}: defines no function measure(t2_fs); add one")
+        if isinstance(found := measure(t2_fs), str | PathLike):
+            path = (self._path.parent / found).resolve()
+            return _at(read_scan(path, self._mapping), t2_fs, path)
+        name = Path(f"{self._path.stem}-{t2_fs:g}fs")
+        return _at(read_arrays(found, self._mapping, name), t2_fs, name)
+
+
+class Inbox:
+    """Acquisition software reads the request in `next_t2.json`, and answers with a file."""
+
+    def measure(self, t2_fs: float) -> None:
+        return None
+
+
+def _at(scan: Scan, t2_fs: float, source: Path) -> tuple[Scan, str]:
+    scan = scan.take(rows_for(scan, [t2_fs], source))
+    require_signal(scan, source)
+    return scan, str(source)

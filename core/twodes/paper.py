@@ -4,7 +4,6 @@ Each member is 100 free Gaussians in J and the gap, trained by Adam on an SSIM l
 leaves the amplitudes' unit open: here it is the one that gives the start the data's line width.
 """
 
-import logging
 import math
 from importlib.resources import files
 
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from specloop.core.common.progress import tracked
 from specloop.core.twodes.forward import Spectrometer
 from specloop.core.twodes.parameters import NAMES, named
 from specloop.core.twodes.prior import NARROW, SOLVENT, Mixture, PositivePrior
@@ -23,8 +23,6 @@ from specloop.core.twodes.units import RAD_FS_PER_CM1
 from specloop.core.twodes.unknowns import Unknowns
 from specloop.schemas.errors import InputError
 from specloop.schemas.twodes import FitSettings
-
-log = logging.getLogger(__name__)
 
 STEPS = 2000
 _GAUSSIANS = 100
@@ -68,11 +66,10 @@ def fit_as_published(
     optimiser = torch.optim.Adam([gaussians.requires_grad_(), shift.requires_grad_()], _RATE)
     best = values.new_zeros(shape[0], unknowns.size)
     lowest = values.new_full(shape[:1], torch.inf)
-    for step in range(STEPS):
+    for step in tracked(range(STEPS), "2DES steps of the paper's method"):
         rest = unknowns.centre + _UNIT_CM1 * shift * is_gap
         x = torch.cat([unit * _amplitudes(data.mixture, gaussians), rest], -1)
         if step % _REPLAN_EVERY == 0:
-            log.info("2DES: the paper's method, step %d of %d", step, STEPS)
             # The start has no solvent and rings for ever, so at first the data's grid serves.
             if step >= STEPS // 4:
                 mean = x.detach().mean(0)

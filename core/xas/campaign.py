@@ -1,6 +1,5 @@
 """The XAS loop's decisions, as ask and tell on a campaign folder."""
 
-import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -18,12 +17,11 @@ from specloop.core.xas.learner import Geometries, Task
 from specloop.core.xas.paper import PaperNetworks
 from specloop.core.xas.references import Job
 from specloop.core.xas.results import Result, finished_keys
-from specloop.core.xas.schedule import Situation, decide
+from specloop.core.xas.schedule import decide
+from specloop.core.xas.situation import Situation
 from specloop.core.xas.surrogate import Surrogate
 from specloop.schemas.errors import InputError
-from specloop.schemas.xas import Call, History, Pending, Request, Round, Stop, XasSettings
-
-log = logging.getLogger(__name__)
+from specloop.schemas.xas import Call, Estimate, History, Pending, Request, Round, Stop, XasSettings
 
 Learner = Surrogate | PaperNetworks
 _LEARNERS: dict[str, type[Learner]] = {"orbitals": Surrogate, "paper": PaperNetworks}
@@ -45,9 +43,12 @@ class XasCampaign:
         self.root, self.half = root, Half(root, "xas")
         self.settings = self.half.settings(XasSettings, changes)
         self.history = History()
+        self._loaded: dict[str, Result] = {}
         self._stored: tuple[dict[str, np.ndarray], dict[str, object]] | None = None
+        self._checked = np.zeros(0, np.uint64)  # the frames that the checks were drawn among
         if (path := self.half / "model.h5").exists():
             arrays, attributes = hdf5.load(path)
+            self._checked = arrays.pop("checked", self._checked)
             self.history = History.model_validate_json(attributes["history"])
             self._stored = (arrays, dict(attributes)) if arrays else None
 
@@ -69,14 +70,26 @@ class XasCampaign:
         return kind.untrained(self._task(), self._seen(first_step, self._rng()), device)
 
     @property
+    def is_new(self) -> np.ndarray:
+        """The frames that have come since the checks that count were drawn."""
+        ground = self.ground
+        if self.history.frames_digest == ground.digest or not convergence.scores(
+            self.current_history, "check"
+        ):
+            return np.zeros(len(ground.keys), bool)
+        return ~np.isin(ground.marks, self._checked)
+
+    @cached_property
     def current_history(self) -> History:
-        """The history, in which checks of other frames than the present ones no longer count."""
-        history, digest = self.history, self.ground.digest
-        if history.frames_digest == digest:
-            return history
-        return history.model_copy(
-            update={"frames_digest": digest, "checks_from": len(history.calls)}
-        )
+        """The history, in which checks of frames that have gone no longer count."""
+        for call in self.history.calls:
+            call.retired |= call.reason != "imported" and call.key not in self.ground.first_with_key
+        return self.history
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """None while there are frames that no check speaks for."""
+        return None if self.is_new.any() else convergence.estimate(self.current_history)
 
     def ask(self) -> list[Job] | Stop:
         """The calculations still missing from the present batch, or why there are no more.
@@ -99,8 +112,12 @@ class XasCampaign:
     def tell(self) -> None:
         """Score the surrogate on every new result, then learn them all, and record the round."""
         with self.half.writing():
-            history = self.history = self.current_history
-            pending = self._pending()
+            history, pending = self.current_history, self._pending()
+            retired = pending.retires if pending else None
+            if retired is not None or not self.is_new.any():
+                self._checked, history.frames_digest = self.ground.marks, self.ground.digest
+            for call in history.calls:
+                call.retired |= call.key in (retired or ())
             asked = {
                 self.ground.keys[one.frame]: one for one in (pending.requests if pending else [])
             }
@@ -116,7 +133,6 @@ class XasCampaign:
             history.reached_fs = history.reached_fs if time_fs is None else time_fs
             history.rounds.append(self._round(time_fs))
             self._save()
-        self._announce()
         failures = [call.failure for call in calls if call.failure]
         recent = history.calls[-_FAILURES_WATCHED:]
         if failures and sum(bool(call.failure) for call in recent) > max(3, len(recent) / 2):
@@ -130,7 +146,9 @@ class XasCampaign:
 
     def references(self) -> list[tuple[Call, Result]]:
         calls = [call for call in self.history.calls if call.failure is None]
-        return [(call, Result.load(self.root, call.key)) for call in calls]
+        for key in {call.key for call in calls} - self._loaded.keys():
+            self._loaded[key] = Result.load(self.root, key)
+        return [(call, self._loaded[call.key]) for call in calls]
 
     def _learn(self, new: list[tuple[Call, Result]], time_fs: float | None) -> None:
         wanted = self.settings.window or self._own_window([result.sticks for _, result in new])
@@ -159,7 +177,7 @@ class XasCampaign:
         window.require_lines_in(window_ev, [result.sticks for _, result in references])
         history.window_ev, history.broadening = window_ev, (settings.fwhm, settings.lorentzian)
         history.points = settings.points
-        checks = [call for call in history.calls[history.checks_from :] if call.reason == "check"]
+        checks = [call for call in history.calls if call.reason == "check" and not call.retired]
         count = max(convergence.FEWEST_CHECKS, len(convergence.recent_checks(history)))
         held = {call.key for call in checks[-count:]}
         for call in history.calls:
@@ -184,7 +202,7 @@ class XasCampaign:
         self.learner = learner.taught(frames, sticks, seen, steps, self._rng())
 
     def _round(self, time_fs: float | None) -> Round:
-        found, spread = convergence.estimate(self.history), 0.0
+        found, spread = self.estimate, 0.0
         if convergence.learned(self.history):
             # The paper's rule looks at the frames to come; ours never does.
             ahead = self.settings.method == "paper"
@@ -213,7 +231,7 @@ class XasCampaign:
         )
 
     def _is_stale(self) -> bool:
-        """Whether the settings or the frames have changed since the last round."""
+        """Whether the settings have changed since the last round."""
         history, settings = self.history, self.settings
         return self._stored is not None and (
             history.broadening != (settings.fwhm, settings.lorentzian)
@@ -230,9 +248,9 @@ class XasCampaign:
         is_open = ground.distinct.copy()
         rows = (ground.first_with_key.get(call.key) for call in history.calls)
         is_open[[row for row in rows if row is not None]] = False
-        absorbers = len(ground.molecule.absorbers)
+        times, absorbers = ground.frames.time_fs, len(ground.molecule.absorbers)
         return Situation(
-            self.settings, history, ground.geometries, ground.frames.time_fs, is_open, absorbers
+            self.settings, history, ground.geometries, times, is_open, self.is_new, absorbers
         )
 
     def _seen(
@@ -255,17 +273,8 @@ class XasCampaign:
 
     def _save(self) -> None:
         dataset = hdf5.Dataset({"history": self.history.model_dump_json()})
+        dataset.add("checked", "checked", self._checked)
         if convergence.learned(self.history):
             self.learner.store(dataset)
         dataset.save(self.half / "model.h5")
         (self.half / "pending.json").unlink(missing_ok=True)
-
-    def _announce(self) -> None:
-        last = self.history.rounds[-1]
-        step = "" if last.time_fs is None else f"t = {last.time_fs:g} fs, "
-        found = last.estimate
-        error = (
-            f", error {found.percent:.0f}% ({found.low:.0f} to {found.high:.0f})" if found else ""
-        )
-        mock = "mock " if self.ground.reference.is_mock else ""
-        log.info("XAS: %s%d %sreferences%s", step, last.references, mock, error)

@@ -40,10 +40,14 @@ def learned(history: History) -> int:
     return sum(call.failure is None for call in history.calls)
 
 
-def scores(history: History, *reasons: str) -> list[Score]:
+def scored(history: History, *reasons: str) -> list[tuple[Call, Score]]:
     """Those that still speak for the present frames and broadening, oldest first."""
-    calls = history.calls[history.checks_from :]
-    return [call.score for call in calls if call.score and (not reasons or call.reason in reasons)]
+    calls = (call for call in history.calls if not reasons or call.reason in reasons)
+    return [(call, call.score) for call in calls if call.score and not call.retired]
+
+
+def scores(history: History, *reasons: str) -> list[Score]:
+    return [found for _, found in scored(history, *reasons)]
 
 
 def fresh_checks(history: History) -> list[Score]:
@@ -52,9 +56,14 @@ def fresh_checks(history: History) -> list[Score]:
     return [check for check in scores(history, "check") if check.references >= least]
 
 
-def recent_checks(history: History) -> list[Score]:
+def recent_check_calls(history: History) -> list[Call]:
     """The fresh checks, made up with older ones to the fewest that can decide."""
-    return scores(history, "check")[-max(FEWEST_CHECKS, len(fresh_checks(history))) :]
+    count = max(FEWEST_CHECKS, len(fresh_checks(history)))
+    return [call for call, _ in scored(history, "check")[-count:]]
+
+
+def recent_checks(history: History) -> list[Score]:
+    return [call.score for call in recent_check_calls(history) if call.score]
 
 
 def seems_within(history: History, tolerance: float) -> bool:
@@ -67,8 +76,7 @@ def estimate(history: History) -> Estimate | None:
     """From checks among all frames or, until there are some, from those of each time step."""
     if len(checks := recent_checks(history)) >= 2:
         return _interval([check.error_percent for check in checks], np.ones(len(checks)))
-    watched: list[Call] = [c for c in history.calls[history.checks_from :] if c.reason == "watch"]
-    pairs = [(call.score.error_percent, 1 / call.chance) for call in watched if call.score]
+    pairs = [(found.error_percent, 1 / call.chance) for call, found in scored(history, "watch")]
     if len(pairs) < 2:
         return None
     errors, weights = zip(*pairs, strict=True)

@@ -78,6 +78,9 @@ class Frames:
     def __len__(self) -> int:
         return len(self.time_fs)
 
+    def rows_by_trajectory(self) -> list[np.ndarray]:
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.trajectory)) + 1)
+
     def digest(self) -> str:
         return digest(self.positions, self.time_fs, self.state.astype("S3"), self.trajectory)
 

@@ -57,6 +57,11 @@ class Ground:
         )
 
     @cached_property
+    def marks(self) -> np.ndarray:
+        """Each frame's key as one number, for storing a set of frames compactly."""
+        return np.array([int(key[:16], 16) for key in self.keys], np.uint64)
+
+    @cached_property
     def distinct(self) -> np.ndarray:
         mask = np.zeros(len(self.keys), bool)
         mask[list(self.first_with_key.values())] = True

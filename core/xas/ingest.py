@@ -9,6 +9,7 @@ from ase.data import atomic_numbers
 
 from specloop.core.common.device import choose_device
 from specloop.core.common.store import Half
+from specloop.core.xas.bonds import named_bond
 from specloop.core.xas.ensemble import MAX_STATES
 from specloop.core.xas.frames import Frames, Trajectory
 from specloop.core.xas.molecule import Molecule, formula, multiplicity
@@ -22,6 +23,8 @@ MAX_ABSORBERS = 64
 MAX_SPECTRUM_VALUES = 400_000_000
 # Stored references would no longer belong to the campaign if one of these changed.
 _FIXED = ("element", "charge", "reference", "method")
+# A batch that was asked for stands, unless one of these has changed.
+_DECIDING = (*_FIXED, "excited_as", "schedule", "tolerance", "budget", "seed")
 
 
 def ingest(root: Path, changes: Mapping[str, Any], *, computes_here: bool = True) -> None:
@@ -45,18 +48,27 @@ def ingest(root: Path, changes: Mapping[str, Any], *, computes_here: bool = True
     ):
         raise InputError(f"the trajectories visit over {MAX_STATES} states, the limit; merge some")
     reference.check(molecule, frames)
-    if computes_here:
+    if settings.bond:
+        named_bond(molecule, settings.bond)
+    if computes_here and settings.place() == "local":
         reference.ready()
     with half.writing():
-        same = False
+        same = same_frames = False
         if half.started:
             before, old_frames = half.settings(XasSettings), Frames.load(half / "frames.h5")
             if finished_keys(root):
                 _refuse_changes(root, before, settings, old_frames, frames)
-            same = before == settings and old_frames.digest() == frames.digest()
+            same_frames = (old_frames.digest(), old_frames.sources) == (
+                frames.digest(),
+                frames.sources,
+            ) and np.array_equal(old_frames.place, frames.place)
+            same = same_frames and all(
+                getattr(before, x) == getattr(settings, x) for x in _DECIDING
+            )
         if not same:
             (half / "pending.json").unlink(missing_ok=True)
-        frames.save(half / "frames.h5")
+        if not same_frames:
+            frames.save(half / "frames.h5")
         half.save_settings(settings)
 
 

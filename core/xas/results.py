@@ -1,5 +1,7 @@
 """Finished reference calculations: one file each, named by what was computed."""
 
+import errno
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +18,11 @@ from specloop.core.xas.molecule import Molecule
 from specloop.core.xas.references import Job, Reference
 from specloop.schemas.errors import ReferenceFailedError
 
+log = logging.getLogger(__name__)
+
+_STORED = "references"
+_RETRY_SECONDS = 2.0
+
 
 def reference_key(molecule: Molecule, positions: np.ndarray, state: str, method: str) -> str:
     """The same for the same geometry (to 1e-6 Å), edge, charge, state and method."""
@@ -30,7 +37,7 @@ class Result:
     state: str
     method: str
     sticks: Sticks
-    seconds: float
+    seconds: float  # zero if it was not computed here
     failure: str | None = None
 
     @classmethod
@@ -43,20 +50,33 @@ class Result:
             sticks = _usable((compute or reference.compute)(job))
         except ReferenceFailedError as error:
             sticks, failure = Sticks(np.zeros(0), np.zeros(0)), str(error)
-        seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start if reference.is_costly and not compute else 0.0
         return cls(job.key, job.positions, job.state, reference.method, sticks, seconds, failure)
 
-    def save(self, root: Path) -> None:
+    def keep(self, root: Path, folder: str = _STORED) -> None:
+        """Save it. On a full disk, keep trying for as long as computing it again would take."""
+        for attempt in range(int(self.seconds / _RETRY_SECONDS)):
+            try:
+                return self.save(root, folder)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+            if not attempt:
+                log.warning("%s: the disk is full; free some space to keep a finished result", root)
+            time.sleep(_RETRY_SECONDS)
+        self.save(root, folder)
+
+    def save(self, root: Path, folder: str = _STORED) -> None:
         attributes = {"state": self.state, "method": self.method, "seconds": self.seconds}
         dataset = hdf5.Dataset(attributes | ({"failure": self.failure} if self.failure else {}))
         dataset.add("position", "atom xyz", self.positions, "angstrom")
         dataset.add("energy", "stick", self.sticks.energy_ev, "eV")
         dataset.add("strength", "stick", self.sticks.strength)
-        dataset.save(_folder(root) / f"{self.key}.h5")
+        dataset.save(Half(root, "xas") / f"{folder}/{self.key}.h5")
 
     @classmethod
-    def load(cls, root: Path, key: str) -> Self:
-        arrays, attributes = hdf5.load(_folder(root) / f"{key}.h5")
+    def load(cls, root: Path, key: str, folder: str = _STORED) -> Self:
+        arrays, attributes = hdf5.load(Half(root, "xas") / f"{folder}/{key}.h5")
         return cls(
             key,
             arrays["position"],
@@ -69,11 +89,7 @@ class Result:
 
 
 def finished_keys(root: Path) -> set[str]:
-    return {path.stem for path in _folder(root).glob("*.h5")}
-
-
-def _folder(root: Path) -> Path:
-    return Half(root, "xas") / "references"
+    return {path.stem for path in (Half(root, "xas") / _STORED).glob("*.h5")}
 
 
 def _usable(sticks: Sticks) -> Sticks:

@@ -1,63 +1,17 @@
 """Which frames to ask for next, and when to stop."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from specloop.core.xas import convergence
-from specloop.core.xas.learner import Geometries
+from specloop.core.xas import convergence, growth
 from specloop.core.xas.paper import PaperNetworks, spread_has_settled
+from specloop.core.xas.situation import LARGEST_BATCH, Situation
 from specloop.core.xas.surrogate import Surrogate
-from specloop.schemas.xas import MAX_REFERENCES, History, Pending, Request, Stop, XasSettings
+from specloop.schemas.xas import Pending, Request, Stop
 
 _SMALLEST_BATCH = 8
-_LARGEST_BATCH = 96
-_SAMPLED_ABSORBERS = 2400  # candidates are a sample, so that nothing grows as frames²
-_UNSURE_ERROR = 1.8  # times the tolerance
-_UNKNOWN_RANGE = (0.03, 0.75)
 _TIME_ORDER_SHARE = 0.75  # of a budget; the rest is for the checks at the end
-
-
-@dataclass(frozen=True)
-class Situation:
-    """All that a decision depends on. The same situation always gives the same decision."""
-
-    settings: XasSettings
-    history: History
-    frames: Geometries
-    time_fs: np.ndarray
-    is_open: np.ndarray  # frames that have not been asked for, one for each distinct geometry
-    absorbers: int
-
-    @property
-    def calls_left(self) -> int:
-        return (self.settings.budget or MAX_REFERENCES) - len(self.history.calls)
-
-    @cached_property
-    def steps(self) -> list[np.ndarray]:
-        """The frames of each time step, in time order."""
-        order = np.argsort(self.time_fs, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(self.time_fs[order]) > 1e-3) + 1)
-
-    @property
-    def steps_done(self) -> int:
-        reached = self.history.reached_fs
-        if reached is None:
-            return 0
-        return int(
-            np.searchsorted([self.time_fs[step[0]] for step in self.steps], reached, "right")
-        )
-
-    def sample(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A bounded sample of `rows`, with every state in it."""
-        size = max(200, _SAMPLED_ABSORBERS // self.absorbers)
-        if len(rows) <= size:
-            return rows
-        shuffled = rng.permutation(rows)
-        _, firsts = np.unique(self.frames.state[shuffled], return_index=True)
-        return np.union1d(shuffled[:size], shuffled[firsts])
 
 
 def decide(now: Situation, learner: Surrogate | PaperNetworks) -> Pending | Stop:
@@ -67,6 +21,8 @@ def decide(now: Situation, learner: Surrogate | PaperNetworks) -> Pending | Stop
         return _every_frame_of_the_next_step(now, learner)
     if now.settings.schedule == "timestep" and (batch := _in_time_order(now, learner)):
         return batch
+    if now.is_new.any():
+        return growth.take_up(now, learner)
     history, settings = now.history, now.settings
     knows_every_state = set(np.unique(now.frames.state[now.is_open])) <= set(learner.states)
     checked = len(convergence.recent_checks(history)) >= convergence.FEWEST_CHECKS
@@ -88,7 +44,7 @@ def _from_the_pool(now: Situation, surrogate: Surrogate) -> Pending:
     """Frames that teach the most, and checks: more of them the nearer the tolerance seems."""
     history, rows = now.history, np.flatnonzero(now.is_open)
     rng = np.random.default_rng([now.settings.seed, 1, len(history.rounds)])
-    size = int(np.clip(len(history.calls) // 4, _SMALLEST_BATCH, _LARGEST_BATCH))
+    size = int(np.clip(len(history.calls) // 4, _SMALLEST_BATCH, LARGEST_BATCH))
     done = len(convergence.fresh_checks(history))
     checks = size // 4 if surrogate.states else 0
     if convergence.seems_within(history, now.settings.tolerance):
@@ -112,7 +68,7 @@ def _in_time_order(now: Situation, surrogate: Surrogate) -> Pending | None:
     """
     history, settings, first = now.history, now.settings, now.steps_done
     seen = sum(len(step) for step in now.steps[:first])
-    unsure = (_UNSURE_ERROR * settings.tolerance / convergence.error_per_unknown(history)) ** 2
+    above = now.unsure_above
     for index, step in enumerate(now.steps[first:], first):
         seen += len(step)
         rng = np.random.default_rng([settings.seed, 2, index])
@@ -129,8 +85,7 @@ def _in_time_order(now: Situation, surrogate: Surrogate) -> Pending | None:
         watched = rows[rng.random(len(rows)) < (chance if surrogate.states else 0)]
         requests = [Request(frame=frame, reason="watch", chance=chance) for frame in watched]
         if len(candidates := now.sample(np.setdiff1d(rows, watched), rng)):
-            above = float(np.clip(unsure, *_UNKNOWN_RANGE))
-            count = min(room, max(2, len(step) // 4), _LARGEST_BATCH)
+            count = min(room, max(2, len(step) // 4), LARGEST_BATCH)
             chosen = candidates[
                 surrogate.choose(now.frames[candidates], count, unknown_above=above)
             ]

@@ -1,6 +1,7 @@
 """Every frame's spectrum, and the ensemble's time-resolved map."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -68,11 +69,14 @@ class Spectra:
     def shifted(self, shift_ev: float) -> Self:
         return replace(self, energy_ev=self.energy_ev + shift_ev)
 
-    def time_map(self, weights: np.ndarray | None = None) -> TimeMap:
+    @cached_property
+    def ensemble(self) -> TimeMap:
+        return self.time_map(np.ones(len(self.frames.sources)))
+
+    def time_map(self, weights: np.ndarray) -> TimeMap:
         """The weighted mean over the trajectories that run at each time, each linear in time."""
         frames = self.frames
-        weights = np.ones(len(frames.sources)) if weights is None else weights
-        groups = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(frames.trajectory)) + 1)
+        groups = frames.rows_by_trajectory()
         times = np.unique(frames.time_fs.round(3))
         longest = max(map(len, groups))
         if len(times) > min(2 * longest, _MOST_MAP_TIMES):
@@ -104,7 +108,7 @@ class Spectra:
         )
 
     def dataset(self) -> Dataset:
-        frames, dataset, found = self.frames, Dataset(dict(self.attributes)), self.time_map()
+        frames, dataset, found = self.frames, Dataset(dict(self.attributes)), self.ensemble
         dataset.add("energy", "energy", self.energy_ev, "eV")
         dataset.add("spectrum", "frame energy", self.spectrum, "1/eV")
         dataset.add("spectrum_std", "frame energy", self.std, "1/eV")

@@ -102,6 +102,10 @@ class Surrogate:
         ]
         return (missing + chosen)[: max(count, len(missing))]
 
+    def unknown(self, frames: Geometries) -> np.ndarray:
+        """0 at a reference, and 1 far from all of them."""
+        return np.asarray(self._process.at(self._points(frames))[1].cpu())
+
     def predict(self, frames: Geometries) -> Prediction:
         """Spectra, and error bars whose overall size is for `convergence.band_factor` to set."""
         roots = self._process.whiten(self.target.sqrt() - self.fitted.sqrt())

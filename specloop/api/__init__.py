@@ -1,1 +1,1 @@
-"""What the command line calls, and scripts may: `twodes`, `xas`, `loops` and `demo`."""
+"""What `import specloop` offers, and the rest of what the command line calls."""

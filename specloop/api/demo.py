@@ -35,7 +35,7 @@ def demo(folder: Path, computing: Mapping[str, Any] | None = None) -> DemoResult
     truth = simulate_scan(dye.density, ideal(dye.gap_cm1), 300.0, _T2_FS)
     with_noise(truth, 0.01, _DYE).dataset().save(inputs / "dye.h5")
 
-    result = run(inputs / "campaign.toml", computing)
+    result = run(inputs / "campaign.toml", **(computing or {}))
     predicted = TwoDCampaign(folder).committee.predict(_T2_FS).scan
     return DemoResult(
         twodes=result.twodes,

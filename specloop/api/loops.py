@@ -1,66 +1,101 @@
-"""The loops, as Prefect flows. Input is checked first, so a fault shows before a server starts."""
+"""The loops, as Prefect flows. Each imports its own loop while the server starts."""
 
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from specloop.api.inputs import File, Times, Trajectories, given, trajectory_files
+from specloop.api.server import server_for_flows
 from specloop.core.common.campaign_file import read_campaign_file
 from specloop.core.common.store import Half
 from specloop.schemas.base import Computing
 from specloop.schemas.campaign import CampaignResult
-from specloop.schemas.errors import InputError
-from specloop.schemas.twodes import FitResult
-from specloop.schemas.xas import XasResult
+from specloop.schemas.twodes import FitResult, NextDelay, TwoDSettings
+from specloop.schemas.xas import XasSettings
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-# Each function imports its own loop: Prefect and the other loop take seconds to load.
+if TYPE_CHECKING:
+    from specloop.api.twodes_fit import TwoDFit
+    from specloop.api.xas_run import XasRun
 
 
-def loop_2des(folder: Path, settings: Mapping[str, Any]) -> FitResult:
-    from specloop.core.twodes.ingest import ingest
+def loop_2des(
+    *,
+    out: File,
+    replay: File | None = None,
+    instrument: File | None = None,
+    start: "Times | None" = None,
+    budget: int | None = None,
+    **settings: Any,
+) -> "TwoDFit":
+    """Measure, fit and choose, until the budget is spent. Calling it again goes on from `out`.
 
-    ingest(folder, settings)
-    with Half(folder, "2des").writing():
-        from specloop.flows.twodes import twodes_loop
+    `replay` is a recorded scan, and `instrument` a Python file with `measure(t2_fs)`.
+    """
+    named = given(settings, replay=replay, instrument=instrument, start=start, budget=budget)
+    advance_2des(Path(out), named)
+    from specloop.api.twodes_fit import TwoDFit
 
-        return _run(twodes_loop, folder)
-
-
-def run_xas(folder: Path, settings: Mapping[str, Any]) -> XasResult:
-    from specloop.core.xas.ingest import ingest
-
-    ingest(folder, settings)
-    with Half(folder, "xas").writing():
-        from specloop.flows.xas import xas_loop
-
-        return _run(xas_loop, folder)
-
-
-def run(file: Path, computing: Mapping[str, Any] | None = None) -> CampaignResult:
-    """Either half or both, from a campaign file. `computing` overrides its seed and device."""
-    overrides = Computing.parse(computing or {}).model_dump(exclude_unset=True)
-    read_campaign_file(file)
-    from specloop.flows.campaign import run_campaign
-
-    return _run(lambda path: run_campaign(path, overrides), file)
+    return TwoDFit(out, device=named.get("device", "auto"))
 
 
-def _run(flow: Callable[[Path], T], path: Path) -> T:
-    from prefect.settings import get_current_settings
+def advance_2des(folder: Path, settings: Mapping[str, Any]) -> FitResult | NextDelay:
+    TwoDSettings.parse(settings)
+    with server_for_flows() as connected:
+        from specloop.core.twodes.ingest import ingest
 
-    url = get_current_settings().api.url
-    log.info(
-        "Running on %s", "the configured Prefect server" if url else "Prefect's embedded server"
+        ingest(folder, settings)
+        with Half(folder, "2des").writing():
+            from specloop.flows.twodes import twodes_loop
+
+            with connected():
+                return twodes_loop(folder.resolve())
+
+
+def run_xas(
+    trajectories: "Trajectories | None" = None,
+    *,
+    out: File,
+    element: str | None = None,
+    reference: str | None = None,
+    tolerance: float | None = None,
+    budget: int | None = None,
+    **settings: Any,
+) -> "XasRun":
+    """Compute a few frames' spectra and learn the rest. Calling it again goes on from `out`.
+
+    The folder is needed, so that no calculation is ever lost. `settings` are named as in a
+    campaign file.
+    """
+    half = Half(Path(out), "xas")
+    files = None if trajectories is None else trajectory_files(trajectories, half.root / "inputs")
+    named = given(
+        settings,
+        trajectories=files,
+        element=element,
+        reference=reference,
+        tolerance=tolerance,
+        budget=budget,
     )
-    try:
-        return flow(path.resolve())
-    except RuntimeError as error:
-        if "Failed to reach API" not in str(error):
-            raise
-        raise InputError(
-            "PREFECT_API_URL: no server answers there; start it, or unset this for an embedded one"
-        ) from None
+    device = half.updated_settings(XasSettings, named).device
+    with server_for_flows() as connected:
+        from specloop.api.xas_run import XasRun
+        from specloop.core.xas.ingest import ingest
+
+        ingest(half.root, named)
+        with half.writing():
+            from specloop.flows.xas import xas_loop
+
+            with connected():
+                xas_loop(half.root.resolve())
+            return XasRun(out, device=device)
+
+
+def run(file: File, *, seed: int | None = None, device: str | None = None) -> CampaignResult:
+    """Either loop or both, from a campaign file. `seed` and `device` override the file's."""
+    overrides = Computing.parse(given({}, seed=seed, device=device)).model_dump(exclude_unset=True)
+    read_campaign_file(Path(file))
+    with server_for_flows() as connected:
+        from specloop.flows.campaign import run_campaign
+
+        with connected():
+            return run_campaign(Path(file).resolve(), overrides)

@@ -1,70 +1,111 @@
 """Single 2DES steps. None imports Prefect. `settings` are named as in a campaign file."""
 
+import shutil
+import weakref
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING, Any
 
-import torch
-
+from specloop.api.inputs import Curve, File, Times, curve_file, given
+from specloop.api.results import Arrays
+from specloop.api.twodes_fit import TwoDFit
 from specloop.core.common.files import write_atomically
 from specloop.core.common.store import Half, refuse_to_overwrite
-from specloop.core.twodes import observables
+from specloop.core.twodes import outcome
 from specloop.core.twodes.campaign import TwoDCampaign
+from specloop.core.twodes.figures import scan_maps
 from specloop.core.twodes.ingest import ingest
 from specloop.core.twodes.inspection import Inspection
 from specloop.core.twodes.phasing import phased
 from specloop.core.twodes.readers.curves import read_pump_probe
-from specloop.core.twodes.readers.scans import read_scan
+from specloop.core.twodes.readers.scans import read_arrays, read_scan
+from specloop.core.twodes.scan import Scan
 from specloop.core.twodes.simulate import simulate_file
-from specloop.schemas.twodes import (
-    CurveSettings,
-    FitResult,
-    Phase,
-    PredictSettings,
-    ScanMapping,
-    SimulateSettings,
-    Suggestion,
-    SuggestSettings,
-)
+from specloop.schemas.errors import InputError
+from specloop.schemas.twodes import CurveSettings, FitResult, Phase, ScanMapping, SimulateSettings
+
+if TYPE_CHECKING:
+    import xarray
+
+_IN_MEMORY = "arrays"
 
 
-def simulate(density: Path, out: Path, settings: Mapping[str, Any]) -> None:
-    """Write the spectra of a J table, a Huang-Rhys table or an energy-gap trajectory."""
-    refuse_to_overwrite(out, density)
-    simulate_file(density, SimulateSettings.parse(settings)).dataset().save(out)
+def fit_2des(
+    data: "File | Arrays | xarray.DataArray | xarray.Dataset | None" = None,
+    *,
+    t2: "Times | None" = None,
+    temperature_k: float | None = None,
+    absorption: "Curve | None" = None,
+    fluorescence: "Curve | None" = None,
+    laser: "Curve | None" = None,
+    out: File | None = None,
+    **settings: Any,
+) -> TwoDFit:
+    """Fit a committee of spectral densities to the delays `t2` of `data`, or to all of them.
+
+    With `out`, the spectra join that campaign folder and its report is written. Without, nothing
+    is kept until `save`.
+    """
+    with TemporaryDirectory() as scratch:
+        curves = {"absorption": absorption, "fluorescence": fluorescence, "laser": laser}
+        files = {name: curve_file(curve, name, Path(scratch)) for name, curve in curves.items()}
+        named, spectra = given(settings, t2=t2, temperature_k=temperature_k, **files), None
+        if isinstance(data, str | PathLike):
+            named["data"] = data
+        elif data is not None:
+            mapping = ScanMapping.parse(dict(named.get("mapping", {})))
+            arrays = data.data if isinstance(data, Arrays) else data
+            named["data"], spectra = None, read_arrays(arrays, mapping, Path(_IN_MEMORY))
+        if out is None:
+            return _without_folder(named, spectra)
+        with _ingested(Path(out), named, spectra).writing():
+            summary = outcome.finish(TwoDCampaign(Path(out)))
+            found = TwoDFit(out, device=named.get("device", "auto"))
+        found.summary = summary
+        return found
 
 
 def fit(folder: Path, settings: Mapping[str, Any]) -> FitResult:
-    """Take the files that `settings` name into the campaign, fit, and write its report."""
+    """`fit_2des` into a campaign folder, for the numbers alone."""
+    return fit_2des(out=folder, **settings).summary
+
+
+def simulate_2des(
+    density: Curve, *, t2: Times, gap_cm1: float | None = None, **settings: Any
+) -> Arrays:
+    """`signal[t2, w1, w3]` of a J table, a Huang-Rhys table or an energy-gap trajectory."""
+    chosen = SimulateSettings.parse(given(settings, t2=t2, gap_cm1=gap_cm1))
+    with TemporaryDirectory() as scratch:
+        path = curve_file(density, "J", Path(scratch))
+        assert path is not None
+        scan = simulate_file(path, chosen)
+    title = "Simulated spectra"
+    return Arrays(scan.dataset(), lambda: scan_maps(scan, {"": scan.signal}, title=title), [path])
+
+
+def _ingested(folder: Path, settings: dict[str, Any], spectra: Scan | None) -> Half:
     # Delays picked from one file say nothing about the next.
-    ingest(folder, {"t2": None, **settings} if "data" in settings else settings)
-    with Half(folder, "2des").writing():
-        return TwoDCampaign(folder).finish()
+    changes = {"t2": None, **settings} if "data" in settings else settings
+    ingest(folder, changes, None if spectra is None else (spectra, _IN_MEMORY))
+    if TwoDCampaign(folder).is_empty:
+        raise InputError(f"{folder}: holds no spectrum to fit yet; give one, or run its loop")
+    return Half(folder, "2des")
 
 
-def predict(folder: Path, out: Path, settings: Mapping[str, Any]) -> None:
-    """Write the spectra at the delays `t2`, with their standard deviation."""
-    chosen = PredictSettings.parse(settings)
-    campaign = TwoDCampaign(folder, {"device": chosen.device})
-    refuse_to_overwrite(out, *campaign.input_files)
-    with torch.inference_mode():
-        campaign.committee.predict(chosen.t2).dataset().save(out)
-
-
-def suggest(folder: Path, settings: Mapping[str, Any]) -> Suggestion:
-    """The next delays to measure. The campaign is left as it is."""
-    chosen = SuggestSettings.parse(settings)
-    changes = chosen.model_dump(exclude_unset=True, exclude={"count"}) | {"device": chosen.device}
-    if chosen.range_fs is not None:
-        changes.setdefault("candidates", None)
-    return TwoDCampaign(folder, changes).suggest(chosen.count)
-
-
-def export(folder: Path, out: Path, settings: Mapping[str, Any]) -> list[Path]:
-    """Write J(ω) and all that follows from it into the folder `out`, as HDF5 and CSV."""
-    chosen = PredictSettings.parse({"t2": "0:1000:50", **settings})
-    campaign = TwoDCampaign(folder, {"device": chosen.device})
-    return observables.export(campaign.committee, chosen.t2, out, campaign.input_files)
+def _without_folder(settings: dict[str, Any], spectra: Scan | None) -> TwoDFit:
+    """The same steps in a temporary campaign, which lasts as long as the result."""
+    folder = Path(mkdtemp(prefix="specloop-"))
+    try:
+        _ingested(folder, settings, spectra)
+        TwoDCampaign(folder).fit()
+        found = TwoDFit(folder, device=settings.get("device", "auto"))
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    weakref.finalize(found, shutil.rmtree, folder, ignore_errors=True)
+    return found
 
 
 def inspect(data: Path, mapping: Mapping[str, Any], out: Path) -> tuple[Inspection, list[Path]]:

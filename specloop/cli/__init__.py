@@ -1,13 +1,12 @@
 """The command line. Each command imports what it needs when it runs, so help is quick."""
 
-import json
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from specloop.cli import campaign, twodes, xas
+from specloop.cli import campaign, operations, twodes, xas
 from specloop.cli.options import Parser
 from specloop.schemas.errors import InputError
 
@@ -16,7 +15,8 @@ def build_parser() -> Parser:
     parser = Parser(
         prog="specloop",
         description="Active learning for 2D electronic spectra and time-resolved X-ray absorption.",
-        epilog="Lists of times are 80,200,440 or START:STOP:STEP with STOP included, in fs.",
+        epilog="Start with: specloop demo. Each command's --help has an example. Lists of times "
+        "are 80,200,440 or START:STOP:STEP with STOP included, in fs.",
     )
     parser.add_argument("--version", action="version", version=version("specloop"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -27,6 +27,7 @@ def build_parser() -> Parser:
     ):
         group = commands.add_parser(name, help=text, description=text)
         module.add_commands(group.add_subparsers(required=True, metavar="COMMAND"))
+    operations.add_commands(commands)
     return parser
 
 
@@ -47,7 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     except KeyboardInterrupt:
         return _fail("interrupted; run the same command to go on", 130)
-    print(json.dumps(output.data) if parsed.json else output.text)
+    if output is not None:
+        output.show(parsed)
     return 0
 
 

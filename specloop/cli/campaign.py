@@ -4,8 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from specloop.cli import twodes, xas
-from specloop.cli.options import Commands, Output, add_command, add_settings, given
+from specloop.cli.options import Commands, Output, add_command, add_settings, given, wrote
 from specloop.schemas.base import Computing
+from specloop.schemas.report import in_columns
+from specloop.schemas.twodes import FitResult
 
 
 def add_commands(commands: Commands) -> None:
@@ -13,9 +15,41 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", type=Path, default=Path("specloop-demo"), metavar="DIR")
     add_settings(parser, Computing)
 
+    parser = add_command(commands, "init", _init, "init campaign.toml --only xas")
+    parser.add_argument(
+        "file", nargs="?", type=Path, default=Path("campaign.toml"), metavar="CAMPAIGN.toml"
+    )
+    parser.add_argument("--only", choices=("2des", "xas"), help="one loop, and not both")
+
     parser = add_command(commands, "run", _run, "run campaign.toml")
     parser.add_argument("file", type=Path, metavar="CAMPAIGN.toml")
     add_settings(parser, Computing)
+
+    parser = add_command(commands, "status", _status, "status dye")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="or its campaign file")
+
+
+def _init(arguments: Namespace) -> Output:
+    """Write a campaign file to edit, with every setting explained."""
+    from specloop.core.common.campaign_file import write_campaign_file
+
+    write_campaign_file(arguments.file, [arguments.only] if arguments.only else ["2des", "xas"])
+    found = wrote(arguments.file)
+    return Output(found.data, f"{found.text}. Edit it, and then: specloop run {arguments.file}")
+
+
+def _status(arguments: Namespace) -> Output:
+    """Say where a campaign stands, and what to do next."""
+    from specloop.api.status import status
+
+    found, lines = status(arguments.folder), []
+    for name, half in (("2DES", found.twodes), ("XAS", found.xas)):
+        if half is not None:
+            lines += [f"{name}: {half.state}. {half.verdict}".strip()]
+            lines += [in_columns(list(half.facts.items()))]
+            lines += [f"Next step: {half.next_step}"] * bool(half.next_step) + [""]
+    lines += [f"Report: {found.report}"] * bool(found.report)
+    return Output(found.model_dump(mode="json"), "\n".join(lines).strip())
 
 
 def _demo(arguments: Namespace) -> Output:
@@ -24,7 +58,7 @@ def _demo(arguments: Namespace) -> Output:
 
     result = demo(arguments.out, given(arguments, Computing))
     fit, run = result.twodes, result.xas
-    assert fit is not None and run is not None
+    assert isinstance(fit, FitResult) and run is not None
     return Output(
         result.model_dump(mode="json"),
         f"2DES (simulated dye): {len(fit.t2_fs)} of 31 delays predict the whole scan to "
@@ -42,7 +76,7 @@ def _run(arguments: Namespace) -> Output:
     """Run either loop or both, as a campaign file describes them."""
     from specloop.api.loops import run
 
-    result = run(arguments.file, given(arguments, Computing))
+    result = run(arguments.file, **given(arguments, Computing))
     parts = [twodes.fit_text(result.twodes)] if result.twodes else []
     parts += [xas.run_text(result.xas)] if result.xas else []
     return Output(result.model_dump(mode="json"), "\n\n".join(parts))

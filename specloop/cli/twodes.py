@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from specloop.cli.options import (
     Commands,
@@ -11,19 +11,25 @@ from specloop.cli.options import (
     add_command,
     add_settings,
     given,
-    table,
     wrote,
 )
+from specloop.schemas.base import Computing
 from specloop.schemas.errors import InputError
+from specloop.schemas.report import in_columns
 from specloop.schemas.twodes import (
+    INSTRUMENTS,
     CurveSettings,
     FitResult,
+    NextDelay,
     PredictSettings,
     ScanMapping,
     SimulateSettings,
     SuggestSettings,
     TwoDSettings,
 )
+
+if TYPE_CHECKING:
+    from specloop.api.twodes_fit import TwoDFit
 
 _BAR = 40
 
@@ -37,7 +43,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "fit", _fit, "2des fit scan.h5 --t2 80,200,440 --out dye")
     parser.add_argument("data", nargs="?", default=SUPPRESS, metavar="INPUT", help="2D spectra")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    add_settings(parser, TwoDSettings, without=("data", "mapping", "replay", "start", "budget"))
+    add_settings(
+        parser, TwoDSettings, without=("data", *INSTRUMENTS, "settle_seconds", "start", "budget")
+    )
     _add_mapping(parser)
 
     parser = add_command(
@@ -54,7 +62,7 @@ def add_commands(commands: Commands) -> None:
     example = "2des loop --replay scan.h5 --start 200 --budget 3 --out dye"
     parser = add_command(commands, "loop", _loop, example)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    add_settings(parser, TwoDSettings, without=("data", "mapping", "t2", "range_fs"))
+    add_settings(parser, TwoDSettings, without=("data", "t2"))
     _add_mapping(parser)
 
     parser = add_command(commands, "export", _export, "2des export dye --out results")
@@ -77,10 +85,12 @@ def add_commands(commands: Commands) -> None:
     _add_mapping(parser)
 
 
-def fit_text(result: FitResult) -> str:
-    lines = [result.verdict, table(result.rows())]
-    if result.next is not None:
-        lines += [result.next.advice, f"Next delay: {result.next.t2_fs[0]:g} fs"]
+def fit_text(result: FitResult | NextDelay) -> str:
+    if isinstance(result, NextDelay):
+        return f"Next step: {result.sentence}"
+    lines = [result.verdict, in_columns(result.rows())]
+    if result.next_step is not None:
+        lines.append(f"Next step: {result.next_step.sentence}")
     return "\n".join([*lines, f"Report: {result.report}"])
 
 
@@ -104,13 +114,19 @@ def _campaign_settings(arguments: Namespace) -> dict[str, Any]:
     return given(arguments, TwoDSettings) | ({"mapping": mapping} if mapping else {})
 
 
+def _opened(arguments: Namespace) -> "TwoDFit":
+    from specloop.api.twodes_fit import TwoDFit
+
+    return TwoDFit(arguments.folder, device=Computing.parse(given(arguments, Computing)).device)
+
+
 def _inspect(arguments: Namespace) -> Output:
     """Show what a 2D file holds, draw it, and write a mapping to edit and reuse."""
     from specloop.api.twodes import inspect
 
     found, paths = inspect(arguments.data, _mapping(arguments), arguments.out)
     files = wrote(*paths)
-    text = f"{table(found.rows())}\n{files.text}"
+    text = f"{in_columns(found.rows())}\n{files.text}"
     if found.problem is not None:
         if not arguments.json:
             print(text)
@@ -130,26 +146,23 @@ def _fit(arguments: Namespace) -> Output:
 
 
 def _loop(arguments: Namespace) -> Output:
-    """Measure, fit and choose in a loop, replaying a recorded scan."""
-    from specloop.api.loops import loop_2des
+    """Measure, fit and choose in a loop: on a recorded scan, an inbox or your instrument."""
+    from specloop.api.loops import advance_2des
 
-    result = loop_2des(arguments.out, _campaign_settings(arguments))
+    result = advance_2des(arguments.out, _campaign_settings(arguments))
     return Output(result.model_dump(mode="json"), fit_text(result))
 
 
 def _predict(arguments: Namespace) -> Output:
     """Predict the spectra at any delays, with their uncertainty."""
-    from specloop.api.twodes import predict
-
-    predict(arguments.folder, arguments.out, given(arguments, PredictSettings))
+    t2 = PredictSettings.parse(given(arguments, PredictSettings)).t2
+    _opened(arguments).predict(t2).save(arguments.out)
     return wrote(arguments.out)
 
 
 def _suggest(arguments: Namespace) -> Output:
     """Name the delays to measure next, and say whether more would help."""
-    from specloop.api.twodes import suggest
-
-    found = suggest(arguments.folder, given(arguments, SuggestSettings))
+    found = _opened(arguments).suggest(**given(arguments, SuggestSettings))
     top = max(found.disagreement_percent)
     lines = ["   t₂ (fs)  the committee's spread"] + [
         f"{delay:>10g}  {spread:5.1f}% {'#' * round(_BAR * spread / top)}"
@@ -162,16 +175,16 @@ def _suggest(arguments: Namespace) -> Output:
 
 def _export(arguments: Namespace) -> Output:
     """Write J(ω), the modes and every other observable as CSV and HDF5."""
-    from specloop.api.twodes import export
-
-    return wrote(*export(arguments.folder, arguments.out, given(arguments, PredictSettings)))
+    delays = [arguments.t2] if "t2" in arguments else []
+    return wrote(*_opened(arguments).export(arguments.out, *delays))
 
 
 def _simulate(arguments: Namespace) -> Output:
     """Simulate spectra from a J table, a Huang-Rhys table or an energy-gap trajectory."""
-    from specloop.api.twodes import simulate
+    from specloop.api.twodes import simulate_2des
 
-    simulate(arguments.density, arguments.out, given(arguments, SimulateSettings))
+    settings = SimulateSettings.parse(given(arguments, SimulateSettings)).model_dump()
+    simulate_2des(arguments.density, **settings).save(arguments.out)
     return wrote(arguments.out)
 
 
@@ -193,4 +206,4 @@ def _phase(arguments: Namespace) -> Output:
     ]
     files = wrote(arguments.out)
     data = {"phases": [one.model_dump() for one in phases]}
-    return Output(data | files.data, f"{table(rows)}\n{files.text}")
+    return Output(data | files.data, f"{in_columns(rows)}\n{files.text}")

@@ -2,8 +2,11 @@
 
 from argparse import SUPPRESS, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from specloop.cli.options import Commands, Output, add_command, add_settings, given, table, wrote
+from specloop.cli.options import Commands, Output, add_command, add_settings, given, wrote
+from specloop.schemas.base import Computing
+from specloop.schemas.report import in_columns
 from specloop.schemas.xas import (
     ComparisonSettings,
     ReadSettings,
@@ -12,6 +15,9 @@ from specloop.schemas.xas import (
     XasResult,
     XasSettings,
 )
+
+if TYPE_CHECKING:
+    from specloop.api.xas_run import XasRun
 
 
 def add_commands(commands: Commands) -> None:
@@ -58,7 +64,13 @@ def add_commands(commands: Commands) -> None:
 
 def run_text(result: XasResult) -> str:
     files = f"Spectra: {result.spectra}\nReport: {result.report}"
-    return f"{result.verdict}\n{table(result.rows())}\n{files}"
+    return f"{result.verdict}\n{in_columns(result.rows())}\nNext step: {result.next_step}\n{files}"
+
+
+def _opened(arguments: Namespace) -> "XasRun":
+    from specloop.api.xas_run import XasRun
+
+    return XasRun(arguments.folder, device=Computing.parse(given(arguments, Computing)).device)
 
 
 def _run(arguments: Namespace) -> Output:
@@ -74,7 +86,7 @@ def _run(arguments: Namespace) -> Output:
     elif arguments.batch:
         result = xas.batch(folder, arguments.batch, settings)
     else:
-        result = loops.run_xas(folder, settings)
+        result = loops.run_xas(out=folder, **settings).summary
     if isinstance(result, XasResult):
         return Output(result.model_dump(mode="json"), run_text(result))
     advice = "Run each as: orca NAME.inp > NAME.out. Then run this command again."
@@ -106,33 +118,26 @@ def _inspect(arguments: Namespace) -> Output:
         f"{one.hops} hops"
         for one in found.trajectories
     ]
-    return Output(found.model_dump(mode="json"), "\n".join([table(rows), *lines]))
+    return Output(found.model_dump(mode="json"), "\n".join([in_columns(rows), *lines]))
 
 
 def _predict(arguments: Namespace) -> Output:
     """Predict the spectra of new trajectories, with no calculation."""
-    from specloop.api.xas import predict
-
-    settings = given(arguments, XasPredictSettings)
-    spectra = predict(arguments.folder, arguments.trajectories, arguments.out, settings)
-    frames, outside, files = (
-        len(spectra.frames),
-        int(spectra.is_outside.sum()),
-        wrote(arguments.out),
-    )
+    arrays = _opened(arguments).predict(arguments.trajectories, **given(arguments, ReadSettings))
+    arrays.save(arguments.out)
+    outside, notes = arrays.dataset["is_outside_known_ground"], arrays.dataset.attributes
     data = {
-        "frames": frames,
-        "outside_known_ground": outside,
-        "mock": bool(spectra.attributes["mock"]),
+        "frames": len(outside),
+        "outside_known_ground": int(outside.sum()),
+        "mock": bool(notes["mock"]),
     }
-    text = f"{outside} of {frames} frames are outside known ground. {spectra.attributes['caveats']}"
+    text = f"{outside.sum()} of {len(outside)} frames are outside known ground. {notes['caveats']}"
+    files = wrote(arguments.out)
     return Output(data | files.data, f"{text.strip()}\n{files.text}")
 
 
 def _export(arguments: Namespace) -> Output:
     """Write the time-resolved map as an experiment would see it, as CSV and HDF5."""
-    from specloop.api.xas import export
-
-    paths, notes = export(arguments.folder, arguments.out, given(arguments, ComparisonSettings))
+    paths, notes = _opened(arguments).export(arguments.out, **given(arguments, ComparisonSettings))
     files = wrote(*paths)
     return Output(files.data | {"notes": notes}, "\n".join([*notes, files.text]))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.convergence import recent_check_calls
 from specloop.core.xas.learner import error_percent
 from specloop.schemas.errors import InputError
 
@@ -96,7 +97,44 @@ def test_a_geometry_is_never_computed_twice(loop, brief, vibrating, tmp_path):
 def test_old_checks_do_not_vouch_for_new_frames(loop, brief, vibrating, tmp_path):
     first = vibrating()
     assert loop(tmp_path, trajectories=[first], tolerance=60, **MOCK).converged
-    assert loop(tmp_path, trajectories=[first, vibrating(phase=1)]).new_reference_calls >= 12
+    second = vibrating(phase=1)
+    assert loop(tmp_path, trajectories=[first, second]).converged
+    campaign = XasCampaign(tmp_path)
+    rows = [campaign.ground.first_with_key[x.key] for x in recent_check_calls(campaign.history)]
+    assert 0.35 < campaign.ground.frames.trajectory[rows].mean() < 0.75
+    assert loop(tmp_path, trajectories=[second]).checks >= 12
+    checked = {call.key for call in recent_check_calls(XasCampaign(tmp_path).history)}
+    assert checked <= set(XasCampaign(tmp_path).ground.keys)
+
+
+def test_with_no_budget_for_new_frames_no_error_is_claimed(loop, brief, vibrating, tmp_path):
+    first = vibrating()
+    spent = loop(tmp_path, trajectories=[first], tolerance=60, **MOCK).reference_calls
+    result = loop(tmp_path, trajectories=[first, vibrating(phase=1)], budget=spent)
+    assert (result.stopped, result.converged, result.estimated_error_percent) == (
+        "budget",
+        False,
+        None,
+    )
+
+
+@pytest.mark.parametrize("schedule", ["pool", "timestep"])
+def test_growth_is_cheap_on_known_ground_and_asks_again_beyond_it(
+    loop, vibrating, tmp_path, brief, schedule
+):
+    path, empty = tmp_path / "runs" / "a.extxyz", tmp_path / "runs" / "b.extxyz"
+    path.parent.mkdir()
+    empty.touch()
+    lines = vibrating(frames=150, breaks_at=240).read_text().splitlines(keepends=True)
+    settings = MOCK | {"window": "2585:2605", "schedule": schedule, "trajectories": [path.parent]}
+    results = []
+    for frames in (110, 120, 150):
+        path.write_text("".join(lines[: 5 * frames + 3]))
+        results.append(loop(tmp_path / "c", **settings))
+        assert (results[-1].frames, results[-1].converged) == (frames, True)
+    assert results[1].new_reference_calls <= 3
+    history = XasCampaign(tmp_path / "c").history
+    assert sum(call.reason == "chosen" and call.time_fs > 240 for call in history.calls) >= 2
 
 
 def test_a_window_without_lines_is_refused_and_costs_nothing_twice(

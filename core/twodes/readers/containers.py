@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,14 +35,15 @@ class Container:
     is_text: bool = False  # then `signal` is [file, row, column]
 
 
-def open_container(path: Path) -> Container:
+def open_container(path: Path, axes: Sequence[Path] = ()) -> Container:
+    """`axes` are files of one row or column that a lone text matrix may need."""
     if path.is_dir():
         files = [file for file in path.iterdir() if file.suffix.lower() in _TEXT]
         return _matrices(path, natural_order(file for file in files if file.name[0] != "."))
     require_file(path, hdf5.MAX_FILE_BYTES)
     suffix = path.suffix.lower()
     if suffix in _TEXT:
-        return _matrices(path, [path])
+        return _matrices(path, [path, *axes])
     if suffix == ".npz" or (suffix == ".mat" and not h5py.is_hdf5(path)):
         try:
             contents = _npz(path) if suffix == ".npz" else _matlab(path)
@@ -55,6 +56,30 @@ def open_container(path: Path) -> Container:
         return Container(path, dict(_flattened(contents)))
     with hdf5.opened(path) as file:
         return Container(path, dict(_from_hdf5(path, file)), dict(file.attrs))
+
+
+def is_axis_file(path: Path) -> bool:
+    try:
+        return path.suffix.lower() in _TEXT and 1 in read_table(path).values.shape
+    except (InputError, OSError):
+        return False
+
+
+def from_xarray(data: Any, name: Path) -> Container:
+    """An xarray DataArray or Dataset, read as its file would be."""
+    if not hasattr(data, "coords"):
+        raise InputError(
+            f"{name}: a {type(data).__name__} has no axes; give a file, or wrap the array with "
+            "specloop.spectra_2des"
+        )
+    variables = data.variables if hasattr(data, "data_vars") else {"signal": data, **data.coords}
+    arrays = {
+        str(key): Array(one.values, str(one.attrs.get("units", "")), tuple(map(str, one.dims)))
+        for key, one in variables.items()
+        if one.dtype.kind in "biufc"
+    }
+    _require_size(name, sum(array.values.size for array in arrays.values()))
+    return Container(name, arrays, dict(data.attrs))
 
 
 def _npz(path: Path) -> dict[str, Any]:

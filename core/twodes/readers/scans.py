@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from specloop.core.twodes.noise import white_noise
-from specloop.core.twodes.readers.containers import Container, is_axis, open_container
+from specloop.core.twodes.readers.containers import Container, from_xarray, is_axis, open_container
 from specloop.core.twodes.readers.mapping import Resolver
 from specloop.core.twodes.readers.units import FS_PER, to_cm1
 from specloop.core.twodes.scan import Layout, Scan
@@ -21,9 +21,14 @@ _MOST_MASKED = 0.9
 _FREQUENCY_RANGE_CM1 = (100, 2e5)
 
 
-def read_scan(path: Path, mapping: ScanMapping | None = None) -> Scan:
-    container = open_container(path)
+def read_scan(path: Path, mapping: ScanMapping | None = None, axes: Sequence[Path] = ()) -> Scan:
+    container = open_container(path, axes)
     return scan_of(container, Resolver(container, mapping or ScanMapping()).resolve())
+
+
+def read_arrays(data: object, mapping: ScanMapping, name: Path) -> Scan:
+    container = from_xarray(data, name)
+    return scan_of(container, Resolver(container, mapping).resolve())
 
 
 def scan_of(container: Container, mapping: ScanMapping) -> Scan:

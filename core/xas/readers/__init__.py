@@ -1,6 +1,7 @@
 """Trajectories, from files, folders and patterns."""
 
 import glob
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +10,14 @@ import numpy as np
 
 from specloop.core.common.files import natural_order, require_file
 from specloop.core.common.hdf5 import MAX_FILE_BYTES
+from specloop.core.common.progress import tracked
 from specloop.core.xas.frames import Trajectory
 from specloop.core.xas.readers import generic, programs, xanesnet
 from specloop.core.xas.readers.xyz import read_xyz
-from specloop.schemas.errors import InputError
+from specloop.schemas.errors import InputError, NotStartedError
 from specloop.schemas.xas import ReadSettings
+
+log = logging.getLogger(__name__)
 
 _XYZ = (".xyz", ".extxyz")
 _PROGRAM_FILES = ("**/output.xyz", "**/dyn.out", "**/*.md.xyz")
@@ -24,7 +28,17 @@ _SAME_TIME_FS = 1e-4
 
 def read_trajectories(paths: Sequence[Path], settings: ReadSettings) -> list[Trajectory]:
     files = list(dict.fromkeys(file for path in paths for file in _expanded(path)))
-    return [_tidied(one, settings) for file in files for one in _read(file, settings)]
+    found, waiting = [], []
+    for file in tracked(files, "Trajectories read"):
+        try:
+            found += [_tidied(one, settings) for one in _read(file, settings)]
+        except NotStartedError as error:
+            waiting.append((file, error))
+    if not found:
+        raise waiting[0][1]
+    for file, _ in waiting:
+        log.warning("%s: holds no whole frame yet, and is left out", file)
+    return found
 
 
 def _expanded(path: Path) -> list[Path]:
@@ -48,6 +62,8 @@ def _expanded(path: Path) -> list[Path]:
 def _read(path: Path, settings: ReadSettings) -> list[Trajectory]:
     if path.is_dir():
         return [xanesnet.as_trajectory(path, settings)]
+    if path.is_file() and not path.stat().st_size:
+        raise NotStartedError(f"{path}: the file is empty; wait for the run to write a frame")
     require_file(path, MAX_FILE_BYTES)
     if path.name == "dyn.out":
         return [programs.newton_x(path, settings)]

@@ -14,7 +14,7 @@ from specloop.core.common.files import natural_order, read_text
 from specloop.core.xas.frames import Trajectory
 from specloop.core.xas.readers.labels import named_states, times_fs
 from specloop.core.xas.readers.xyz import XyzFrames, atomic_number
-from specloop.schemas.errors import InputError
+from specloop.schemas.errors import InputError, NotStartedError
 from specloop.schemas.xas import ReadSettings
 
 log = logging.getLogger(__name__)
@@ -82,8 +82,10 @@ def newton_x(path: Path, settings: ReadSettings) -> Trajectory:
         if block and round(float(time), 2) in state_at:
             times.append(float(time))
             geometries.append(_NEWTON_X_ATOM.findall(block[1]))
-    if not times or len({len(atoms) for atoms in geometries}) > 1:
-        raise InputError(f"{path}: holds no whole step, or a broken one; check the run")
+    if not times:
+        raise NotStartedError(f"{path}: holds no whole step; wait for the run to write one")
+    if len({len(atoms) for atoms in geometries}) > 1:
+        raise InputError(f"{path}: holds a broken step; check the run")
     if left_out := len(parts) // 2 - len(times):
         log.warning("%s: %d steps lack a geometry or a state, and are left out", path, left_out)
     table = np.array(geometries)

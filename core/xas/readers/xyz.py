@@ -9,7 +9,7 @@ from ase.data import atomic_numbers
 
 from specloop.core.common.files import read_text
 from specloop.core.xas.frames import MAX_ATOMS
-from specloop.schemas.errors import InputError
+from specloop.schemas.errors import InputError, NotStartedError
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def read_xyz(path: Path) -> XyzFrames:
     if starts and not cut and not text.rstrip(" \t").endswith("\n") and _is_cut(lines[-2:]):
         starts, cut = starts[:-1], True
     if not starts:
-        raise InputError(f"{path}: holds no whole frame; wait for the run to write one")
+        raise NotStartedError(f"{path}: holds no whole frame; wait for the run to write one")
     if cut:
         log.warning("%s: the last frame is incomplete, and is left out", path)
     rows = [row for start in starts for row in lines[start + 2 : start + 2 + count]]

@@ -30,6 +30,7 @@ class Reference(ABC):
     """Makes stick spectra. Instances are sent to workers, so they must be picklable."""
 
     is_mock = False
+    is_costly = True  # whether its time is that of real calculations
     uses: frozenset[str] = frozenset()  # those of the `ProgramSettings` that it reads
 
     def __init__(self, settings: XasSettings) -> None:

@@ -16,7 +16,7 @@ _RESPONSE = np.cos(np.outer(np.arange(1, 8), [1.3, 2.9, 4.1]))
 class Mock(Reference):
     """Smooth in the geometry, different in each state, and a sum over absorbers."""
 
-    is_mock = True
+    is_mock, is_costly = True, False
     method = "mock"
 
     def compute(self, job: Job) -> Sticks:

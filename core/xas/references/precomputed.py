@@ -17,7 +17,7 @@ class Precomputed(Reference):
     For a XANESNET folder it reads the frame's spectrum file.
     """
 
-    method = "precomputed"
+    method, is_costly = "precomputed", False
 
     def check(self, molecule: Molecule, frames: Frames) -> None:
         for index, source in enumerate(frames.sources):

@@ -1,5 +1,7 @@
 """What references that run a quantum-chemistry program have in common."""
 
+import errno
+import os
 import shutil
 import tempfile
 from abc import abstractmethod
@@ -10,6 +12,7 @@ from specloop.core.xas.references.base import Job, Reference
 from specloop.schemas.errors import InputError, ReferenceFailedError
 
 _LOWEST_OF_THEIR_SPIN = ("S0", "D0", "T1", "Q1")
+_LEAST_FREE_BYTES = 20_000_000
 
 
 class Program(Reference):
@@ -37,8 +40,13 @@ class Program(Reference):
         try:
             sticks = self.run(job, folder)
         except ReferenceFailedError as error:
+            if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+                # Not this frame's fault, so it must not be recorded as its result.
+                shutil.rmtree(folder)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(job.workplace)) from None
             raise ReferenceFailedError(f"{error}; its files are in {folder}") from None
-        shutil.rmtree(folder)
+        for own in job.workplace.glob(f"{job.key}-*"):  # those of killed attempts too
+            shutil.rmtree(own, ignore_errors=True)
         return sticks
 
     @property

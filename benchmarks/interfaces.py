@@ -1,0 +1,173 @@
+"""Every command and Python call, on a usual input and on one ten times as large.
+
+The inputs are simulated, and played no part in designing anything: made-up dye 77, and thiophene
+shaken along random modes, with the mock reference.
+"""
+
+import functools
+import time
+from pathlib import Path
+
+import numpy as np
+from ase.build import molecule
+from common import command, header, main, row, scratch
+
+import specloop
+from specloop.core.common.tables import write_csv
+from specloop.core.twodes.dyes import made_up_dye
+from specloop.core.twodes.parameters import ideal
+from specloop.core.twodes.scan import Layout
+from specloop.core.twodes.simulate import simulate_scan, with_noise
+
+FITTED = "80,200,320,440,560"
+
+
+@functools.cache
+def dye_axis():
+    dye = made_up_dye(77)
+    return dye, simulate_scan(dye.density, ideal(dye.gap_cm1), 300, [200]).layout.w3_cm1
+
+
+def twodes_inputs(folder: Path, times: int) -> None:
+    """31 delays of 96 × 96 pixels, or of `times` as many."""
+    (dye, usual), delays = dye_axis(), list(range(0, 601, 20))
+    axis = np.linspace(usual[0], usual[-1], round(96 * times**0.5))
+
+    def simulated(layout):
+        true = simulate_scan(dye.density, ideal(dye.gap_cm1), 300, delays, layout=layout)
+        return with_noise(true, 0.01, 0)
+
+    (scan := simulated(Layout(axis, axis))).dataset().save(folder / "scan.h5")
+    simulated(Layout(axis, axis, is_complex=True)).dataset().save(folder / "complex.h5")
+    (folder / "text").mkdir()
+    for delay, image in zip(delays, scan.signal, strict=True):
+        np.savetxt(folder / f"text/T{delay}fs.txt", np.block([[0, axis], [axis[:, None], image]]))
+    probed = {f"{t} fs": image.sum(0) for t, image in zip(delays, scan.signal, strict=True)}
+    write_csv(folder / "pp.csv", {"wavenumber (cm-1)": axis} | probed)
+    (folder / "modes.csv").write_text("wavenumber,huang_rhys\n590,0.3\n1400,0.25\n")
+
+
+def xas_inputs(folder: Path, times: int) -> None:
+    """15 trajectories of 100 frames, or `times` as many."""
+    atoms, rng = molecule("C4H4S"), np.random.default_rng(77)
+    modes, rates = rng.normal(0, 0.04, (8, len(atoms), 3)), rng.uniform(0.02, 0.3, 8)
+    form = "".join(f"{symbol} %.6f %.6f %.6f\n" for symbol in atoms.symbols)
+    (folder / "runs").mkdir()
+    for index in range(15 * times):
+        phases, hop = rng.uniform(0, 7, 8), rng.uniform(50, 400)
+        (folder / f"runs/{index}.extxyz").write_text(
+            "".join(
+                f"{len(atoms)}\ntime_fs={t} state={'T1' if t < hop else 'S0'}\n"
+                + form
+                % tuple(
+                    (atoms.positions + np.sin(rates * t + phases) @ modes.swapaxes(0, 1)).ravel()
+                )
+                for t in range(0, 500, 5)
+            )
+        )
+
+
+def both_sizes(title: str, prepare, measure) -> None:
+    found = []
+    for times in (1, 10):
+        with scratch() as folder:
+            prepare(folder, times)
+            found.append(dict(measure(folder, times)))
+    header(title, "usual (s)", "ten times (s)")
+    for name in found[0]:
+        row(name, found[0][name], found[1][name])
+
+
+def by_command(lines):
+    def measure(folder: Path, times: int):
+        for name, line in lines.items():
+            words = line.format(points=round(96 * times**0.5)).split()
+            yield name, command(*words, folder=folder)[0]
+
+    return measure
+
+
+def twodes_commands() -> None:
+    text = "--order w1,w3 --w1-unit cm-1 --w3-unit cm-1 --temperature 300"
+    lines = {
+        "--help": "--help",
+        "init": "init",
+        "2des inspect": "2des inspect scan.h5",
+        "2des fit, 5 delays": f"2des fit scan.h5 --t2 {FITTED} --out a",
+        "2des fit, 5 of 31 text matrices": f"2des fit text {text} --t2 {FITTED} --out b",
+        "2des fit, 31 delays": "2des fit scan.h5 --out c",
+        "2des predict, 31 delays": "2des predict a --t2 0:600:20 --out p.h5",
+        "2des suggest": "2des suggest a",
+        "2des export": "2des export a --out e",
+        "2des simulate, 31 delays": "2des simulate modes.csv --solvent 300 --gap 20000 "
+        "--t2 0:600:20 --points {points} --out s.h5",
+        "2des phase": "2des phase complex.h5 --pump-probe pp.csv --out r.h5",
+        "2des loop, 3 delays": "2des loop --replay scan.h5 --budget 3 --out d",
+        "status": "status d",
+    }
+    both_sizes("command", twodes_inputs, by_command(lines))
+
+
+def xas_commands() -> None:
+    run = "xas run runs --element S --budget 60 --tolerance 0.01"
+    lines = {
+        "xas inspect": "xas inspect runs",
+        "xas run, 60 calls": f"{run} --reference mock --out a",
+        "xas run again": "xas run --out a",
+        "xas run --dry-run": f"{run} --reference orca --dry-run --out b",
+        "xas predict": "xas predict a runs --out p.h5",
+        "xas export": "xas export a --response 50 --out e",
+        "status": "status a",
+    }
+    both_sizes("command", xas_inputs, by_command(lines))
+
+
+def timed(calls):
+    for name, call in calls.items():
+        start = time.perf_counter()
+        call()
+        yield name, time.perf_counter() - start
+
+
+def python() -> None:
+    """With the imports done and the embedded server up, as in a notebook's second cell."""
+
+    def measure(folder: Path, times: int):
+        scan, held = folder / "scan.h5", {}
+        simulating = {"gap_cm1": 20000, "solvent_cm1": 300, "points": round(96 * times**0.5)}
+        xas = {"element": "S", "reference": "mock", "budget": 60, "tolerance": 0.01}
+        specloop.loop_2des(replay=scan, budget=1, out=folder / "warm").plot()
+        return timed(
+            {
+                "fit_2des, 5 delays": lambda: held.update(fit=specloop.fit_2des(scan, t2=FITTED)),
+                "predict, 31 delays": lambda: held["fit"].predict("0:600:20")["signal"],
+                "suggest": lambda: held["fit"].suggest(),
+                "observables": lambda: held["fit"].observables(),
+                "plot": lambda: held["fit"].plot(),
+                "save": lambda: held["fit"].save(folder / "saved"),
+                "simulate_2des, 31 delays": lambda: specloop.simulate_2des(
+                    folder / "modes.csv", t2="0:600:20", **simulating
+                ),
+                "loop_2des, 3 delays": lambda: specloop.loop_2des(
+                    replay=scan, budget=3, out=folder / "loop"
+                ),
+                "run_xas, 60 calls": lambda: held.update(
+                    run=specloop.run_xas(folder / "runs", out=folder / "xas", **xas)
+                ),
+                "XasRun.predict": lambda: held["run"].predict(folder / "runs"),
+                "XasRun.for_experiment": lambda: held["run"].for_experiment(response_fs=50),
+                "XasRun.plot": lambda: held["run"].plot(),
+            }
+        )
+
+    def prepare(folder: Path, times: int) -> None:
+        twodes_inputs(folder, times)
+        xas_inputs(folder, times)
+
+    both_sizes("Python", prepare, measure)
+
+
+PARTS = (twodes_commands, xas_commands, python)
+
+if __name__ == "__main__":
+    main(*PARTS)

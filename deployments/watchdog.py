@@ -1,0 +1,43 @@
+"""Runs whose process has gone are marked as crashed, so that none stays Running for ever."""
+
+from datetime import timedelta
+
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import StateType
+from prefect.events.actions import ChangeFlowRunState
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.states import Crashed
+
+_NAME = "specloop: crash runs that have fallen silent"
+_SILENCE = timedelta(seconds=100)  # three heartbeats, and some slack
+_ALIVE = ("Pending", "Submitting", "Running", "heartbeat")
+_OVER = ("Completed", "Failed", "Crashed", "Cancelled", "Paused", "Suspended", "Scheduled")
+
+
+def post_watchdog() -> None:
+    """One automation for all of specloop's flows on the server. It touches no other flow."""
+    silence = EventTrigger(
+        posture=Posture.Proactive,
+        after={f"prefect.flow-run.{name}" for name in _ALIVE},
+        expect={f"prefect.flow-run.{name}" for name in _ALIVE + _OVER},
+        match={"prefect.resource.id": "prefect.flow-run.*"},
+        match_related={"prefect.resource.role": "flow", "prefect.resource.name": "specloop-*"},
+        for_each={"prefect.resource.id"},
+        within=_SILENCE,
+    )
+    crash = ChangeFlowRunState(state=StateType.CRASHED, message="Its heartbeats stopped.")
+    with get_client(sync_client=True) as client:
+        if not client.read_automations_by_name(_NAME):
+            client.create_automation(AutomationCore(name=_NAME, trigger=silence, actions=[crash]))
+
+
+def crash_unfinished(pool: str) -> None:
+    """At once, for a pool whose only worker is known to have ended with all its runs."""
+    unfinished = FlowRunFilter.model_validate(
+        {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    )
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=unfinished):
+            if run.work_pool_name == pool:
+                client.set_flow_run_state(run.id, Crashed(message="Its worker ended."), force=True)

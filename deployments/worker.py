@@ -1,0 +1,120 @@
+"""A process worker whose runs start at once, forked from a process that has the imports done."""
+
+import atexit
+import logging
+import multiprocessing
+import os
+import runpy
+import socket
+import sys
+from multiprocessing.process import BaseProcess
+
+import anyio
+import httpx
+from anyio.abc import TaskStatus
+from prefect import get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
+from prefect.states import Cancelled
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
+
+from specloop.schemas.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+_CANCEL_POLL_SECONDS = 3
+_GRACE_SECONDS = 10
+_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+_PROCESSES = multiprocessing.get_context("forkserver") if _FORKS else multiprocessing.get_context()
+
+
+class WarmWorker(ProcessWorker):
+    @classmethod
+    def __dispatch_key__(cls) -> str:
+        return "specloop"  # Prefect's own keeps the name "process"
+
+    async def run(
+        self,
+        flow_run: FlowRun,
+        configuration: ProcessJobConfiguration,
+        task_status: TaskStatus[int] | None = None,
+    ) -> ProcessWorkerResult:
+        environment = {name: value for name, value in configuration.env.items() if value}
+        process = _PROCESSES.Process(target=_execute, args=(environment,))
+        await anyio.to_thread.run_sync(process.start)
+        if task_status is not None and process.pid is not None:
+            task_status.started(process.pid)
+        try:
+            status = await self._wait(process, flow_run)
+        finally:
+            _end(process)
+        return ProcessWorkerResult(status_code=status, identifier=str(process.pid))
+
+    async def _wait(self, process: BaseProcess, flow_run: FlowRun) -> int:
+        while True:
+            await anyio.to_thread.run_sync(process.join, _CANCEL_POLL_SECONDS)
+            status, state = process.exitcode, None
+            try:
+                state = (await self.client.read_flow_run(flow_run.id)).state
+            except ObjectNotFound:
+                return 0
+            except httpx.HTTPError:  # the server may be restarting, which is no reason to end a run
+                pass
+            if state is not None and (state.is_cancelling() or state.is_cancelled()):
+                await anyio.to_thread.run_sync(_end, process)
+                await self.client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
+                return 0
+            if status is not None:
+                if state is None or not state.is_completed():
+                    log.warning(
+                        "Run %s did not complete: %s", flow_run.name, state and state.message
+                    )
+                return 0 if state is not None and state.is_final() else status
+
+
+def work(pool: str, limit: int | None) -> None:
+    """Take the runs of `pool` until interrupted."""
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise InputError(f"{pool}: the server has no such pool; run specloop deploy") from None
+    if _FORKS:
+        # The fork server never computes, so neither threads nor CUDA are live when it forks.
+        multiprocessing.set_forkserver_preload(["specloop.flows.campaign", __name__])
+    first = _PROCESSES.Process()
+    first.start()
+    first.join()
+    worker = WarmWorker(
+        pool,
+        name=f"{socket.gethostname()}-{os.getpid()}",
+        prefetch_seconds=0,
+        create_pool_if_not_found=False,
+        limit=limit,
+    )
+    with temporary_settings(set_defaults={PREFECT_WORKER_QUERY_SECONDS: _POLL_SECONDS}):
+        anyio.run(lambda: worker.start(printer=log.info))
+
+
+def _execute(environment: dict[str, str]) -> None:
+    """What `python -m prefect.engine` does, for the run that the environment names."""
+    os.environ.update(environment)
+    del sys.argv[1:]
+    own = logging.getLogger("specloop")
+    own.addHandler(logging.StreamHandler())
+    own.setLevel(logging.INFO)
+    own.propagate = False
+    sys.modules.pop("prefect.engine", None)  # or runpy warns that it is imported already
+    try:
+        runpy.run_module("prefect.engine", run_name="__main__")
+    finally:
+        # A forked process skips these, and Prefect sends its last logs and events in them.
+        atexit._run_exitfuncs()
+
+
+def _end(process: BaseProcess) -> None:
+    process.terminate()
+    process.join(_GRACE_SECONDS)
+    process.kill()

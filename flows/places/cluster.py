@@ -1,0 +1,81 @@
+"""Reference calculations on Dask: an existing scheduler, or Slurm jobs that come and go."""
+
+import logging
+import math
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from prefect.settings import PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED, temporary_settings
+from prefect_dask.task_runners import DaskTaskRunner
+
+from specloop.core.common.store import Half
+from specloop.core.xas.references import Job, Reference
+from specloop.core.xas.results import Result
+from specloop.flows.places.runner import on_runner
+from specloop.schemas.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_WORKER_MB = 1000  # for Python itself, beside the program's memory
+
+
+@contextmanager
+def on_cluster(
+    folder: Path, reference: Reference, place: str
+) -> Iterator[Callable[[list[Job]], Iterator[Result]]]:
+    """The cluster is first contacted when there is a job. Dask reruns a lost worker's jobs."""
+    runner = _slurm(folder, reference) if place == "slurm" else DaskTaskRunner(address=place)
+
+    def compute(jobs: list[Job]) -> Iterator[Result]:
+        try:
+            if jobs and not runner.client.nthreads():  # type: ignore[no-untyped-call]
+                log.info("XAS: waiting for a Dask worker")
+        except OSError:
+            raise InputError(f"run_on: no Dask scheduler answers at {place}; start it") from None
+        # A node may not reach our server. Its tasks then go unseen in the UI, but still run.
+        with temporary_settings({PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False}):
+            yield from on_runner(runner, reference, len(jobs), jobs)
+
+    with runner:
+        yield compute
+
+
+def _slurm(folder: Path, reference: Reference) -> DaskTaskRunner:
+    """Each Slurm job is one worker, which runs one calculation at a time."""
+    settings, scratch = reference.settings, Half(folder, "xas") / "slurm"
+    cores = settings.cores_per_job or 1
+    minutes = settings.slurm_minutes or math.ceil((settings.timeout_minutes or 360) + 60)
+    options: dict[str, Any] = {
+        "job_name": "specloop",
+        "queue": settings.slurm_partition,
+        "account": settings.slurm_account,
+        "walltime": str(minutes),
+        "cores": 1,
+        "processes": 1,
+        "memory": f"{cores * (settings.memory_mb or 2000) + _WORKER_MB}MB",
+        # As tasks and not as threads, or MPI finds too few slots.
+        "job_directives_skip": ["-n 1", "--cpus-per-task"],
+        "job_extra_directives": [
+            "--nodes=1",
+            f"--ntasks={cores}",
+            f"--output={shlex.quote(str(scratch))}/%j.out",
+        ],
+        "job_script_prologue": list(settings.slurm_setup or ()),
+        "interface": settings.slurm_interface,
+        # Without certificates, anyone on the cluster could run code as this user.
+        "security": True,
+        "protocol": "tls://",
+        "shared_temp_directory": str(scratch),
+        "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "worker_extra_args": ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    }
+    scratch.mkdir(mode=0o700, exist_ok=True)
+    return DaskTaskRunner(
+        cluster_class="dask_jobqueue.SLURMCluster",
+        cluster_kwargs=options,
+        # Workers outlast the training between two batches, so they do not queue again.
+        adapt_kwargs={"maximum": reference.side_by_side, "wait_count": 120, "target_duration": 0.1},
+    )

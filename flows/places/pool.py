@@ -1,0 +1,69 @@
+"""Reference calculations on a work pool: one flow run each, answering through the folder."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from uuid import UUID
+
+from prefect import flow, get_client
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+
+from specloop.core.xas import handover
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.references import Job
+from specloop.core.xas.results import Result
+from specloop.schemas.campaign import deployed_name
+from specloop.schemas.errors import InputError
+from specloop.tasks.xas import compute_reference
+
+_ATTEMPTS = 3
+_POLL_SECONDS = 0.5
+_MOST_AT_ONCE = 200  # that the server lists in one answer
+
+
+@flow(name="specloop-reference", persist_result=False)
+def pooled_reference(folder: Path, key: str) -> None:
+    """Compute one frame's reference spectrum, and leave it for the campaign's writer."""
+    with handover.claimed(folder, key) as is_wanted:
+        ground = XasCampaign(folder).ground
+        if is_wanted and key in ground.first_with_key:
+            job = ground.job(ground.first_with_key[key])
+            handover.leave(folder, compute_reference(ground.reference, job))
+
+
+def on_pool(folder: Path, side_by_side: int, jobs: list[Job]) -> Iterator[Result]:
+    """A run that crashes with its worker is sent again. One that fails would only fail again."""
+    waiting, tries = [job.key for job in reversed(jobs)], Counter[str]()
+    running: dict[UUID, str] = {}
+    with get_client(sync_client=True) as client:
+        while waiting or running:
+            while waiting and len(running) < min(side_by_side, _MOST_AT_ONCE):
+                tries[key := waiting.pop()] += 1
+                running[_send(folder, key)] = key
+            time.sleep(_POLL_SECONDS)
+            asked = FlowRunFilter(id=FlowRunFilterId(any_=list(running)))
+            states = {run.id: run.state for run in client.read_flow_runs(flow_run_filter=asked)}
+            for run_id in list(running):
+                state = states.get(run_id)
+                if state is not None and not state.is_final():
+                    continue
+                key = running.pop(run_id)
+                if (result := handover.left(folder, key)) is not None:
+                    yield result
+                elif state is not None and state.is_crashed() and tries[key] < _ATTEMPTS:
+                    waiting.append(key)
+                else:
+                    cause = "was deleted" if state is None else f"ended {state}"
+                    raise InputError(f"{folder}: a reference's run {cause}; mend that, and rerun")
+
+
+def _send(folder: Path, key: str) -> UUID:
+    name = f"{pooled_reference.name}/{deployed_name(folder)}"
+    try:
+        run = run_deployment(name, parameters={"key": key}, timeout=0, as_subflow=False)
+    except ObjectNotFound:
+        raise InputError("run_on: this campaign has no pool here; run specloop deploy") from None
+    return run.id  # type: ignore[union-attr]

@@ -1,0 +1,160 @@
+"""A Prefect server of our own: on loopback, behind a password, and without telemetry."""
+
+import atexit
+import logging
+import secrets
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import specloop.tasks  # noqa: F401  (turns telemetry off before Prefect is imported)
+from specloop.core.common.processes import Child
+from specloop.schemas.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_HOST = "127.0.0.1"
+_STARTS = 3  # two servers that make one new database at once can trip each other
+_START_SECONDS = 300
+_STOP_SECONDS = 10
+
+# Prefect is imported inside the functions, so that the server starts as early as it can.
+
+
+class Server:
+    """It starts in the background at once. `output` takes what it prints."""
+
+    def __init__(
+        self, port: int, password: str, output: Path, environment: Mapping[str, str]
+    ) -> None:
+        self.url, self._password, self._output = f"http://{_HOST}:{port}", password, output
+        application = ["--factory", "prefect.server.api.server:create_app"]
+        self._command = [sys.executable, "-m", "uvicorn", *application, "--host", _HOST]
+        self._command += ["--port", str(port), "--log-level", "warning", "--lifespan", "on"]
+        self._environment = dict(environment) | {
+            "PREFECT_SERVER_API_AUTH_STRING": password,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self.url,
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            **self.client_environment,
+        }
+        self._child = Child(self._command, output, self._environment)
+
+    @property
+    def client_environment(self) -> dict[str, str]:
+        return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self._password}
+
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
+
+    def wait(self) -> None:
+        """Until it answers. One that has ended is started again."""
+        deadline, starts = time.monotonic() + _START_SECONDS, 0
+        port = int(self.url.rpartition(":")[2])
+        while starts <= _STARTS and time.monotonic() < deadline:
+            if not self.alive:
+                self._child.end()
+                self._child, starts = (
+                    Child(self._command, self._output, self._environment),
+                    starts + 1,
+                )
+            # It listens only once its database is ready.
+            with suppress(OSError), socket.create_connection((_HOST, port)):
+                return
+            time.sleep(0.05)
+        self.stop()
+        cause = self._output.read_text(errors="replace").strip().splitlines()[-3:]
+        raise InputError(f"Prefect's server does not start: {' '.join(cause)[-300:]}")
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        from prefect.settings import temporary_settings
+
+        self.wait()
+        with temporary_settings({"api.url": f"{self.url}/api", "api.auth_string": self._password}):
+            yield
+
+    def stop(self) -> None:
+        self._child.end(_STOP_SECONDS)
+
+
+def free_port(wanted: int = 0) -> int | None:
+    """`wanted` if it is free, or any free port for 0."""
+    with suppress(OSError), socket.create_server((_HOST, wanted)) as probe:
+        return int(probe.getsockname()[1])
+    return None
+
+
+def new_password() -> str:
+    return f"specloop:{secrets.token_urlsafe(18)}"
+
+
+@contextmanager
+def server_for_flows() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """The configured server or else an embedded one. Yields what to enter once it is needed."""
+    from prefect.settings import get_current_settings
+
+    if get_current_settings().api.url:
+        yield _watched
+    else:
+        yield _embedded().connected
+
+
+@contextmanager
+def configured_server() -> Iterator[None]:
+    """Turns a server that is missing, silent or locked into a message."""
+    import httpx
+    from prefect import get_client
+    from prefect.settings import get_current_settings
+
+    if not get_current_settings().api.url:
+        raise InputError(
+            "PREFECT_API_URL: is not set; set it to your server, or use specloop serve"
+        )
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except (httpx.HTTPError, RuntimeError) as error:
+        refused = getattr(error.__cause__ or error, "response", getattr(error, "response", None))
+        if refused is not None and refused.status_code in (401, 403):
+            raise InputError(
+                "PREFECT_API_AUTH_STRING: the server refuses it; set it to the server's password"
+            ) from None
+        raise InputError(
+            "PREFECT_API_URL: no server answers there; start it, or unset this"
+        ) from None
+    yield
+
+
+@contextmanager
+def _watched() -> Iterator[None]:
+    from prefect.exceptions import PrefectHTTPStatusError
+
+    from specloop.deployments.watchdog import post_watchdog
+
+    with configured_server():
+        log.info("Running on the configured Prefect server")
+        with suppress(PrefectHTTPStatusError):  # a run needs no right to make automations
+            post_watchdog()
+        yield
+
+
+@cache
+def _embedded() -> Server:
+    """One for this process. It has no UI and no scheduler, and keeps runs in Prefect's database."""
+    from prefect.settings import get_current_settings
+
+    log.info("Starting Prefect's embedded server")
+    environment = get_current_settings().to_environment_variables(exclude_unset=True)
+    environment |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
+    scratch = Path(tempfile.mkdtemp(prefix="specloop-"))
+    server = Server(free_port() or 0, new_password(), scratch / "server.log", environment)
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    atexit.register(server.stop)
+    return server
