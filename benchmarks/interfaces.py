@@ -44,6 +44,7 @@ def twodes_inputs(folder: Path, times: int) -> None:
         np.savetxt(folder / f"text/T{delay}fs.txt", np.block([[0, axis], [axis[:, None], image]]))
     probed = {f"{t} fs": image.sum(0) for t, image in zip(delays, scan.signal, strict=True)}
     write_csv(folder / "pp.csv", {"wavenumber (cm-1)": axis} | probed)
+    (folder / "lab.toml").write_text(f"[2des]\ndata = 'scan.h5'\nt2 = '{FITTED}'\n")
     (folder / "modes.csv").write_text("wavenumber,huang_rhys\n590,0.3\n1400,0.25\n")
 
 
@@ -103,6 +104,7 @@ def twodes_commands() -> None:
         "--t2 0:600:20 --points {points} --out s.h5",
         "2des phase": "2des phase complex.h5 --pump-probe pp.csv --out r.h5",
         "2des loop, 3 delays": "2des loop --replay scan.h5 --budget 3 --out d",
+        "run, 5 delays": "run lab.toml",
         "status": "status d",
     }
     both_sizes("command", twodes_inputs, by_command(lines))
@@ -167,7 +169,5 @@ def python() -> None:
     both_sizes("Python", prepare, measure)
 
 
-PARTS = (twodes_commands, xas_commands, python)
-
 if __name__ == "__main__":
-    main(*PARTS)
+    main(twodes_commands, xas_commands, python)

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import DATA, command, header, row, scratch
+from common import DATA, command, header, main, row, scratch
 
 from specloop.core.xas import convergence
 from specloop.core.xas.campaign import XasCampaign
@@ -13,7 +13,8 @@ from specloop.core.xas.spectra import Spectra
 ENSEMBLE = DATA / "xas" / "trajectories" / "sharc" / "traj_I01_v4.0"
 OPTIONS = ("--element", "N", "--reference", "pyscf", "--excited-as", "triplet", "--cores", 2)
 
-if __name__ == "__main__":
+
+def live() -> None:
     with scratch() as folder:
         seconds, _ = command("xas", "run", ENSEMBLE, *OPTIONS, "--out", folder)
         campaign = XasCampaign(folder)
@@ -32,3 +33,7 @@ if __name__ == "__main__":
         float(error_percent(spectra.spectrum[rest], true).mean()),
         100 * float((np.abs(spectra.spectrum[rest] - true) <= 2 * spectra.std[rest]).mean()),
     )
+
+
+if __name__ == "__main__":
+    main(live)

@@ -1,4 +1,4 @@
-"""Timings through Python, the command line and the flows. Run it on a quiet machine."""
+"""Timings of the fit and the surrogate on the usual cases. Run it on a quiet machine."""
 
 import resource
 import time
@@ -25,7 +25,6 @@ from specloop.schemas.twodes import DensitySettings, FitSettings
 from specloop.schemas.xas import ReadSettings
 
 GAPS = dict(zip(CASES, (21590, 23563, 27082, 27234, 28281), strict=True))
-XAS = ("--element", "S", "--reference", "precomputed", "--window", "2389:2403.32")
 
 
 def peak_gb() -> float:
@@ -77,50 +76,6 @@ def twodes_large() -> None:
         fitted = time.perf_counter()
         committee.predict(delays)
         row(f"{points}²", count, fitted - start, time.perf_counter() - fitted, peak_gb())
-
-
-def commands() -> None:
-    header("command", "seconds")
-    scan = CLEAN / f"{CASES[0]}.h5"
-    with scratch() as folder:
-        fitted, out = folder / "fit", folder / "out.h5"
-        for name, words in {
-            "--help": ("--help",),
-            "2des fit, one delay": ("2des", "fit", scan, "--t2", 200, "--out", fitted),
-            "2des predict, 31 delays": (
-                "2des",
-                "predict",
-                fitted,
-                "--t2",
-                "0:600:20",
-                "--out",
-                out,
-            ),
-            "2des suggest": ("2des", "suggest", fitted),
-            "2des loop, 3 delays": (
-                "2des",
-                "loop",
-                "--replay",
-                scan,
-                "--budget",
-                3,
-                "--out",
-                folder / "l",
-            ),
-            "xas run, pool": ("xas", "run", *DITHIANE, *XAS, "--out", folder / "p"),
-            "xas run, timestep": (
-                "xas",
-                "run",
-                *DITHIANE,
-                *XAS,
-                "--schedule",
-                "timestep",
-                "--out",
-                folder / "t",
-            ),
-            "xas predict, 1456 frames": ("xas", "predict", folder / "p", *DITHIANE, "--out", out),
-        }.items():
-            row(name, command(*words)[0])
 
 
 def xas() -> None:
@@ -178,4 +133,4 @@ def xas_large() -> None:
 
 
 if __name__ == "__main__":
-    main(twodes, twodes_paper, twodes_large, commands, xas, xas_large)
+    main(twodes, twodes_paper, twodes_large, xas, xas_large)

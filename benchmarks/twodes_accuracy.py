@@ -81,7 +81,7 @@ def rules() -> None:
 
 def paper() -> None:
     columns()
-    table("paper", (1,), SEEDS[:1], method="paper")
+    table("paper", (1, 3), SEEDS[:1], method="paper")
 
 
 def dyes() -> None:

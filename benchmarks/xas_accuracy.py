@@ -1,6 +1,7 @@
 """XAS errors on dithiane: against reference calls, when stopping, and for the paper's method."""
 
 import functools
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -104,6 +105,40 @@ def tight() -> None:
         row(tolerance, *scored(tolerance=tolerance, seed=seed))
 
 
+def growth() -> None:
+    """Dithiane's trajectories, revealed in 15 steps of 60 fs with a run after each. Three seeds."""
+    header("schedule", "calls", "runs converged", "worst true error", "final error", "claimed")
+    for schedule, seed in ((one, seed) for one in ("pool", "timestep") for seed in range(3)):
+        errors, results = [], []
+        with scratch() as folder:
+            settings = SETTINGS | {"trajectories": [folder], "schedule": schedule, "seed": seed}
+            for frames in range(7, 92, 6):
+                for path in DITHIANE:
+                    lines = path.read_text().splitlines(keepends=True)
+                    (folder / path.name).write_text("".join(lines[: 16 * frames]))
+                    shutil.copy(path.with_suffix(".sticks.h5"), folder)
+                results.append(loop(folder / "c", settings))
+                spectra = Spectra.of(XasCampaign(folder / "c"))
+                true = (
+                    truth()
+                    .reshape(len(DITHIANE), 91, -1)[:, :frames]
+                    .reshape(len(spectra.frames), -1)
+                )
+                errors.append(
+                    float(error_percent(spectra.spectrum, true)[~spectra.is_reference].mean())
+                )
+        converged = f"{sum(one.converged for one in results)} of {len(results)}"
+        last = results[-1]
+        row(
+            schedule,
+            last.reference_calls,
+            converged,
+            max(errors),
+            errors[-1],
+            last.estimated_error_percent,
+        )
+
+
 def paper() -> None:
     """The paper's curves against training time, and its table of errors by time window."""
     header("training time (fs)", "calls", "cosine on later frames", "their error", "median spread")
@@ -132,4 +167,4 @@ def paper() -> None:
 
 
 if __name__ == "__main__":
-    main(budgets, pool, timestep, tight, paper)
+    main(budgets, pool, timestep, tight, growth, paper)

@@ -7,6 +7,7 @@ import os
 import runpy
 import socket
 import sys
+from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
 import anyio
@@ -31,6 +32,8 @@ _PROCESSES = multiprocessing.get_context("forkserver") if _FORKS else multiproce
 
 
 class WarmWorker(ProcessWorker):
+    prepare: Callable[[], None]
+
     @classmethod
     def __dispatch_key__(cls) -> str:
         return "specloop"  # Prefect's own keeps the name "process"
@@ -42,7 +45,7 @@ class WarmWorker(ProcessWorker):
         task_status: TaskStatus[int] | None = None,
     ) -> ProcessWorkerResult:
         environment = {name: value for name, value in configuration.env.items() if value}
-        process = _PROCESSES.Process(target=_execute, args=(environment,))
+        process = _PROCESSES.Process(target=_execute, args=(environment, self.prepare))
         await anyio.to_thread.run_sync(process.start)
         if task_status is not None and process.pid is not None:
             task_status.started(process.pid)
@@ -74,8 +77,8 @@ class WarmWorker(ProcessWorker):
                 return 0 if state is not None and state.is_final() else status
 
 
-def work(pool: str, limit: int | None) -> None:
-    """Take the runs of `pool` until interrupted."""
+def work(pool: str, limit: int | None, prepare: Callable[[], None]) -> None:
+    """Take the runs of `pool` until interrupted. Each run's process calls `prepare` first."""
     with get_client(sync_client=True) as client:
         try:
             client.read_work_pool(pool)
@@ -94,18 +97,16 @@ def work(pool: str, limit: int | None) -> None:
         create_pool_if_not_found=False,
         limit=limit,
     )
+    worker.prepare = prepare
     with temporary_settings(set_defaults={PREFECT_WORKER_QUERY_SECONDS: _POLL_SECONDS}):
         anyio.run(lambda: worker.start(printer=log.info))
 
 
-def _execute(environment: dict[str, str]) -> None:
+def _execute(environment: dict[str, str], prepare: Callable[[], None]) -> None:
     """What `python -m prefect.engine` does, for the run that the environment names."""
     os.environ.update(environment)
     del sys.argv[1:]
-    own = logging.getLogger("specloop")
-    own.addHandler(logging.StreamHandler())
-    own.setLevel(logging.INFO)
-    own.propagate = False
+    prepare()
     sys.modules.pop("prefect.engine", None)  # or runpy warns that it is imported already
     try:
         runpy.run_module("prefect.engine", run_name="__main__")

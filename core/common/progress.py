@@ -1,6 +1,7 @@
 """Lines in the log that say how far long work has come, and how long it has left."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -12,6 +13,22 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _QUIET_SECONDS = 3.0
+
+
+def show_log() -> None:
+    """Print specloop's own log on standard error, as plain lines."""
+    own = logging.getLogger("specloop")
+    if not any(isinstance(handler, _ToStandardError) for handler in own.handlers):
+        own.addHandler(_ToStandardError())
+        own.setLevel(own.level or logging.INFO)
+        own.propagate = False
+
+
+class _ToStandardError(logging.Handler):
+    """Whichever stream that is at the time: notebooks and test runners replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 class Progress:

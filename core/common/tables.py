@@ -5,7 +5,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,10 +80,8 @@ def read_table(path: Path) -> Table:
                 f"{path}: line {row.number}: {' '.join(row.cells)[:60]!r} is not a full row of "
                 "plain numbers; mend or remove it"
             )
-    picked = [(row.number, row.picked(columns)) for row in block]
-    _refuse_ambiguous_commas(path, picked)
-    numbers = " ".join(" ".join(cells) for _, cells in picked).translate(_TO_PYTHON)
-    values = np.array(numbers.split(), dtype=float).reshape(len(block), len(columns))
+    _refuse_ambiguous_commas(path, [(x.number, x.picked(columns)) for x in block if not x.plain])
+    values = np.array([row.plain or row.numbers(columns) for row in block])
     return Table(path, _names(above, columns), values)
 
 
@@ -97,9 +97,15 @@ class _Row(NamedTuple):
     number: int
     cells: list[str]
     numeric: tuple[int, ...]  # the cells that hold a number
+    plain: tuple[float, ...] = ()  # the numbers, if Python reads every cell as it stands
 
     @classmethod
     def of(cls, number: int, line: str, separator: str) -> "_Row":
+        if "_" not in line:
+            cells = line.split(None if separator == " " else separator)
+            with suppress(ValueError):  # nearly every row of a large file
+                plain = tuple(map(float, cells))
+                return cls(number, list(map(str.strip, cells)), _every_column(len(cells)), plain)
         if separator == " ":
             # A unit in brackets belongs to the name before it.
             cells = [cell.strip('"') for cell in re.split(r"\s+(?![\s(\[])", line.strip())]
@@ -121,13 +127,24 @@ class _Row(NamedTuple):
     def picked(self, columns: tuple[int, ...]) -> list[str]:
         return [self.cells[column] for column in columns]
 
+    def numbers(self, columns: tuple[int, ...]) -> tuple[float, ...]:
+        return tuple(map(float, " ".join(self.picked(columns)).translate(_TO_PYTHON).split()))
+
+
+@cache
+def _every_column(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
 
 def _numeric_rows(lines: list[tuple[int, str]], separator: str) -> int:
     """The rows that this separator cuts into several numbers, leaving no pieces of numbers."""
     rows = (_Row.of(number, line, separator) for number, line in lines)
     return sum(
         len(row.numeric) > 1
-        and not any(_PIECES.fullmatch(cell) and not _NUMBER.fullmatch(cell) for cell in row.cells)
+        and bool(
+            row.plain
+            or not any(_PIECES.fullmatch(x) and not _NUMBER.fullmatch(x) for x in row.cells)
+        )
         for row in rows
     )
 

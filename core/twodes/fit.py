@@ -12,15 +12,14 @@ from specloop.core.twodes.density import SpectralDensity
 from specloop.core.twodes.members import draw_members
 from specloop.core.twodes.paper import fit_as_published
 from specloop.core.twodes.parameters import NAMES
-from specloop.core.twodes.prior import Mixture
-from specloop.core.twodes.problem import (
-    Data,
-    Estimate,
-)
+from specloop.core.twodes.prior import NARROW, SOLVENT, Mixture
+from specloop.core.twodes.problem import Data, Estimate
 from specloop.core.twodes.scan import Experiment
 from specloop.core.twodes.search import Search
 from specloop.core.twodes.verdict import judge
 from specloop.schemas.twodes import FitSettings
+
+_LINE_SHARE = 0.7  # of the modes' λ, against a quarter before the data
 
 
 def fit_committee(
@@ -31,23 +30,53 @@ def fit_committee(
     if settings.method == "paper":
         return _committee(*fit_as_published(experiment, settings, device), None)
     with torch.inference_mode():
-        mixture = _mixture_for(experiment).to(device)
-        searches = [Search(each, mixture, settings, known) for each in _conventions(experiment)]
-        search = min(searches, key=lambda one: one.first_misfit)
-        estimate = search.run()
+        search, estimate = _searched(experiment, settings, known, device, fine=False)
+        if _is_line_spectrum(search.data.mixture, estimate):
+            finer = _searched(experiment, settings, known, device, fine=True)
+            search, estimate = min((search, estimate), finer, key=lambda one: _rank(one[1]))
         rng = np.random.default_rng(settings.seed)
         members, covariance = draw_members(search.data, estimate, settings.committee_size, rng)
         return _committee(search.data, estimate, members, covariance)
 
 
-def _mixture_for(experiment: Experiment) -> Mixture:
+def _searched(
+    experiment: Experiment,
+    settings: FitSettings,
+    known: SpectralDensity | None,
+    device: torch.device,
+    *,
+    fine: bool,
+) -> tuple[Search, Estimate]:
+    mixture = _mixture_for(experiment, fine).to(device)
+    searches = [Search(each, mixture, settings, known) for each in _conventions(experiment)]
+    search = min(searches, key=lambda one: one.first_misfit)
+    return search, search.run()
+
+
+def _is_line_spectrum(mixture: Mixture, estimate: Estimate) -> bool:
+    """Whether the modes crowd into the narrowest Gaussians, and so may be narrower still.
+
+    Drawn too broad they ring too briefly, which λ or the lab model would then make up for.
+    """
+    amplitude = estimate.unknowns.amplitude(estimate.x)
+    narrow, modes = amplitude[mixture.family == NARROW], amplitude[mixture.family != SOLVENT]
+    return bool(narrow.sum() > _LINE_SHARE * modes.sum())
+
+
+def _rank(estimate: Estimate) -> tuple[bool, bool, float]:
+    """Lower is better: one that reaches the noise, by the simpler model, most closely."""
+    closeness = sum(misfit.chi2 / misfit.count for misfit in estimate.misfits.values())
+    return not estimate.is_noise, estimate.unknowns.is_lab, closeness
+
+
+def _mixture_for(experiment: Experiment, fine: bool) -> Mixture:
     spans, longest = [], 0.0
     if (scan := experiment.scan) is not None:
         spans.append(np.ptp(scan.layout.window_cm1))
         longest = float(scan.t2_fs[scan.t2_fs < 3000].max(initial=0))
     if experiment.absorption is not None:
         spans.append(np.ptp(experiment.absorption.frequency_cm1))
-    return Mixture.covering(float(max(spans)), longest, modes=not experiment.is_infrared)
+    return Mixture.covering(float(max(spans)), longest, modes=not experiment.is_infrared, fine=fine)
 
 
 def _conventions(experiment: Experiment) -> list[Experiment]:

@@ -43,10 +43,12 @@ class Mixture:
     family: Tensor
 
     @classmethod
-    def covering(cls, span_cm1: float, longest_t2_fs: float, *, modes: bool = True) -> Self:
+    def covering(
+        cls, span_cm1: float, longest_t2_fs: float, *, modes: bool = True, fine: bool = False
+    ) -> Self:
         """Enough Gaussians for a spectrum this wide, and fine enough for a scan this long."""
         top = min(_HIGHEST_MODE_CM1, max(4 * span_cm1, 200))
-        narrow = float(np.clip(0.8 / (RAD_FS_PER_CM1 * max(longest_t2_fs, 1)), 3.5, 6))
+        narrow = float(np.clip(0.8 / (RAD_FS_PER_CM1 * max(longest_t2_fs, 1)), 3.5, 6)) / (1 + fine)
         solvent = np.r_[0, np.geomspace(0.05, min(300, top / (4 if modes else 30)), 15)]
         centres, widths = [0 * solvent], [solvent]
         for width, end in ((narrow, min(top, 1800)), (18.0, top), (55.0, top)) * modes:

@@ -105,7 +105,7 @@ class Search:
         found = descend(self.data, estimate, steps)
         count = len(self.data.mixture)
         if abs(float(found.x[:count].sum() / found.prior.mean[:count].sum()) - 1) > 0.25:
-            lab = bool(found.unknowns.spread[0] > 0)
+            lab = found.unknowns.is_lab
             prior = self._prior(found.unknowns, found.x[:count], lab)
             found = descend(self.data, replace(found, prior=prior), steps)
         return found

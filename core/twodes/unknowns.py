@@ -81,6 +81,11 @@ class Unknowns:
         )
 
     @property
+    def is_lab(self) -> bool:
+        """Whether dephasing, the first of the lab model's parameters, is free."""
+        return bool(self.spread[0] > 0)
+
+    @property
     def size(self) -> int:
         return len(self.mixture) + len(self.spread)
 

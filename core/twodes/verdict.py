@@ -17,7 +17,7 @@ def judge(data: Data, estimate: Estimate, *, published: bool) -> Verdict:
     unknowns, misfits = estimate.unknowns, estimate.misfits
     verdict = Verdict(
         reaches_noise=estimate.is_noise,
-        model="paper" if published else "lab" if unknowns.spread[0] > 0 else "ideal",
+        model="paper" if published else "lab" if unknowns.is_lab else "ideal",
         reduced_chi2=sum(m.chi2 for m in misfits.values()) / sum(m.count for m in misfits.values()),
         misfit_percent={name: 100 * misfit.relative for name, misfit in misfits.items()},
         drift=unknowns.drift(estimate.x).tolist(),

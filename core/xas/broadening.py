@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+_LN2 = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,55 @@ class LineShape:
     fwhm_ev: float
     lorentzian: float = 0.5
 
-    def __call__(self, offset_ev: Tensor, stretch: Tensor | float = 1.0) -> Tensor:
-        """The line's height `offset_ev` from its centre, when `stretch` times as wide."""
+    def summed(self, grid_ev: Tensor, energy_ev: Tensor, area: Tensor, stretch: Tensor) -> Tensor:
+        """The spectra [..., grid] of lines [..., line], each `stretch` times as wide."""
         narrowness = 2 / (self.fwhm_ev * stretch)
-        square = (offset_ev * narrowness).square()
-        gaussian = torch.exp(-math.log(2) * square.clamp(max=60))
-        gaussian_height = (1 - self.lorentzian) * math.sqrt(math.log(2) / math.pi)
-        return (gaussian_height * gaussian + self.lorentzian / math.pi / (1 + square)) * narrowness
+        heights = (1 - self.lorentzian) * math.sqrt(_LN2 / math.pi), self.lorentzian / math.pi
+        return _Lines.apply(grid_ev, energy_ev, area * narrowness, narrowness, *heights)  # type: ignore[no-untyped-call]
 
     def broaden(self, sticks: Sticks, energy_ev: np.ndarray) -> np.ndarray:
-        heights = self(torch.tensor(energy_ev[:, None] - sticks.energy_ev.astype(float)))
-        return np.asarray(heights.numpy() @ sticks.strength)
+        grid, energy, area = (
+            torch.tensor(x, dtype=torch.float64)
+            for x in (energy_ev, sticks.energy_ev, sticks.strength)
+        )
+        return np.asarray(self.summed(grid, energy, area, torch.ones_like(area)).numpy())
+
+
+class _Lines(torch.autograd.Function):
+    """Σ weight · (a 2^(−u²) + b / (1 + u²)) over lines, with u = (grid − energy) · narrowness.
+
+    Its gradient is written out: the arrays [line, grid] are most of a training step's work, and
+    autograd makes three times as many passes over them.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any,
+        grid: Tensor,
+        energy: Tensor,
+        weight: Tensor,
+        narrowness: Tensor,
+        a: float,
+        b: float,
+    ) -> Tensor:
+        u = (grid - energy[..., None]).mul_(narrowness[..., None])
+        square = u.square()
+        gaussian = square.clamp(max=60).mul_(-_LN2).exp_().mul_(a)
+        lorentzian = square.add_(1).reciprocal_()
+        height = torch.add(gaussian, lorentzian, alpha=b)
+        if any(context.needs_input_grad):
+            falling = gaussian.mul_(_LN2).addcmul_(lorentzian, lorentzian, value=b)  # −d/d(u²)
+            context.save_for_backward(u, height, falling.mul_(u), weight, narrowness)
+        return (weight[..., None, :] @ height)[..., 0, :]
+
+    @staticmethod
+    def backward(context: Any, to_spectra: Tensor) -> tuple[Tensor | None, ...]:
+        u, height, slope, weight, narrowness = context.saved_tensors
+        to_weight, moved, widened = (
+            (to_spectra[..., None, :] @ one.mT)[..., 0, :] for one in (height, slope, slope * u)
+        )
+        to_energy, to_narrowness = (
+            2 * weight * narrowness * moved,
+            -2 * weight * widened / narrowness,
+        )
+        return None, to_energy, to_weight, to_narrowness, None, None

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu, softplus
 
+from specloop.core.xas.adam import Adam
 from specloop.core.xas.broadening import LineShape
 from specloop.core.xas.orbitals import Bonds, TightBinding
 
@@ -76,9 +77,7 @@ class Ensemble:
 
     def spectra(self, weights: Tensor, inputs: Inputs) -> Tensor:
         """[member, frame, energy] for inputs of [member, frame]."""
-        energy, area, stretch = self._lines(self._named(weights), inputs)
-        heights = self._shape(self._grid - energy[..., None], stretch[..., None])
-        return (area[..., None, :] @ heights)[..., 0, :]
+        return self._shape.summed(self._grid, *self._lines(self._named(weights), inputs))
 
     def start(
         self, members: int, inputs: Inputs, target: Tensor, rng: np.random.Generator
@@ -125,19 +124,17 @@ class Ensemble:
         decay = torch.zeros_like(weights)
         for name, part in self._named(decay).items():
             part.fill_(_DECAY.get(name, 0.0) * self._recipe.decay_references / max(len(target), 16))
-        optimiser = torch.optim.Adam([weights], betas=(0.9, 0.99), fused=True)
+        optimiser = Adam(weights, 0.99)
         draws = rng.choice(
             len(target), (steps, len(weights), self._recipe.batch), p=odds / odds.sum()
         )
         spacing = float(self._grid[1] - self._grid[0]) / self._reach
         for step, rows in enumerate(torch.tensor(draws, device=target.device)):
             rate = vigour * self._recipe.rate * min((step + 1) / 10, 1 - step / steps)
-            optimiser.param_groups[0]["lr"] = rate
             error = self.spectra(weights, inputs[rows]) - target[rows]
             loss = error.abs().mean() + _INTEGRAL_WEIGHT * spacing * error.cumsum(-1).abs().mean()
             (gradient,) = torch.autograd.grad(loss * len(weights), weights)
-            weights.grad = gradient.nan_to_num_(0, 0, 0).renorm_(2, 0, 1.0)
-            optimiser.step()
+            optimiser.step(gradient.nan_to_num_(0, 0, 0).renorm_(2, 0, 1.0), rate)
             with torch.no_grad():
                 weights.addcmul_(weights, decay, value=-rate)
         return weights.detach()
@@ -197,16 +194,11 @@ class Ensemble:
         gain = area / size.sum(-1).mean()
         low, high = float(self._grid[0]), float(self._grid[-1])
         shifts = torch.linspace(low - 2, high, 60).to(target) - energy[size > 0].min()
-        offsets = self._grid - energy[..., None]
-        misses = [
-            (
-                (gain * size[..., None] * self._shape(offsets - shift, 2.0)).sum((1, 2))
-                - target[some]
-            )
-            .cumsum(-1)
-            .abs()
-            .mean()
-            for shift in shifts
-        ]
+        energy, area_of = energy.flatten(1), gain * size.flatten(1)
+        wide = torch.full_like(energy, 2.0)
+        spectra = (
+            self._shape.summed(self._grid, energy + shift, area_of, wide) for shift in shifts
+        )
+        misses = [(spectrum - target[some]).cumsum(-1).abs().mean() for spectrum in spectra]
         named["outer_bias"][..., 0] = shifts[torch.stack(misses).argmin()]
         named["frontier"][..., 1] = gain.log()

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from specloop.core.xas.adam import Adam
+
 _NUGGET = 0.02  # the share of the variance that geometry does not explain
 _INDEPENDENT_ENERGIES = 8  # in one spectrum, for the marginal likelihood
 _CHUNK_PAIRS = 2_000_000
@@ -36,17 +38,15 @@ def fit_relevance(
 ) -> Tensor:
     """The logarithm of one inverse length scale for each feature, held loosely near `usual`."""
     relevance = start.clone().requires_grad_()
-    optimiser = torch.optim.Adam([relevance], lr=0.15)
+    optimiser = Adam(relevance)
     centred, nugget = values - values.mean(0), _NUGGET * torch.eye(len(points)).to(points)
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = 0.15 * (1 - step / steps)
         scaled = points * relevance.exp()
         root = torch.linalg.cholesky(kernel(scaled, scaled) + nugget)
         misfit = torch.linalg.solve_triangular(root, centred, upper=False).square().sum() + 1e-12
         evidence = len(points) / 2 * misfit.log() + root.diagonal().log().sum()
         loss = _INDEPENDENT_ENERGIES * evidence + (relevance - usual).square().sum() / 2
-        (relevance.grad,) = torch.autograd.grad(loss, relevance)
-        optimiser.step()
+        optimiser.step(torch.autograd.grad(loss, relevance)[0], 0.15 * (1 - step / steps))
     return relevance.detach()
 
 

@@ -11,6 +11,7 @@ import torch
 from scipy.interpolate import CubicSpline
 from torch import Tensor
 
+from specloop.core.common.device import one_thread
 from specloop.core.common.hdf5 import Dataset
 from specloop.core.xas import process
 from specloop.core.xas.broadening import Sticks
@@ -82,7 +83,8 @@ class Surrogate:
             np.arange(len(target)) < self.trained, 1.0, 1 if afresh else 1 + 200 / steps
         )
         vigour = min(1.0, math.sqrt(steps / _STEPS_TO_SETTLE))
-        weights = ensemble.train(weights, inputs, target, odds, steps, rng, vigour)
+        with one_thread():
+            weights = ensemble.train(weights, inputs, target, odds, steps, rng, vigour)
         grown = replace(grown, weights=weights, trained=len(target))
         return replace(grown, fitted=grown._mean_of_members(grown.known))
 

@@ -15,6 +15,7 @@ from specloop.api.watcher import Watcher
 from specloop.core.common.campaign_file import read_campaign_file
 from specloop.core.common.files import write_atomically
 from specloop.core.common.processes import Child
+from specloop.core.common.progress import show_log
 from specloop.schemas.campaign import (
     CampaignFile,
     Deployed,
@@ -60,7 +61,7 @@ def work(pool: str, settings: Mapping[str, Any]) -> None:
     with configured_server():
         from specloop.deployments import worker
 
-        worker.work(pool, chosen.limit)
+        worker.work(pool, chosen.limit, show_log)
 
 
 def serve(file: Path, settings: Mapping[str, Any], ready: Callable[[Serving], None]) -> NoReturn:

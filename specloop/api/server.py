@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 import secrets
 import shutil
 import socket
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import specloop.tasks  # noqa: F401  (turns telemetry off before Prefect is imported)
 from specloop.core.common.processes import Child
+from specloop.core.common.progress import show_log
 from specloop.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,8 @@ _HOST = "127.0.0.1"
 _STARTS = 3  # two servers that make one new database at once can trip each other
 _START_SECONDS = 300
 _STOP_SECONDS = 10
+# With less garbage collection, which is a quarter of the time that it takes to start.
+_UVICORN = "import gc, uvicorn; gc.set_threshold(50_000); uvicorn.main()"
 
 # Prefect is imported inside the functions, so that the server starts as early as it can.
 
@@ -35,7 +39,7 @@ class Server:
     ) -> None:
         self.url, self._password, self._output = f"http://{_HOST}:{port}", password, output
         application = ["--factory", "prefect.server.api.server:create_app"]
-        self._command = [sys.executable, "-m", "uvicorn", *application, "--host", _HOST]
+        self._command = [sys.executable, "-c", _UVICORN, *application, "--host", _HOST]
         self._command += ["--port", str(port), "--log-level", "warning", "--lifespan", "on"]
         self._environment = dict(environment) | {
             "PREFECT_SERVER_API_AUTH_STRING": password,
@@ -98,6 +102,9 @@ def new_password() -> str:
 @contextmanager
 def server_for_flows() -> Iterator[Callable[[], AbstractContextManager[None]]]:
     """The configured server or else an embedded one. Yields what to enter once it is needed."""
+    # Our own lines say how it goes. Prefect's, one for each task, are in its database.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "WARNING")
+    show_log()
     from prefect.settings import get_current_settings
 
     if get_current_settings().api.url:

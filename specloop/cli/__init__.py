@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so help is quick."""
 
-import logging
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from importlib.metadata import version
 
 from specloop.cli import campaign, operations, twodes, xas
 from specloop.cli.options import Parser
+from specloop.core.common.progress import show_log
 from specloop.schemas.errors import InputError
 
 
@@ -34,9 +36,11 @@ def build_parser() -> Parser:
 def main(arguments: Sequence[str] | None = None) -> int:
     # Prefect's own log goes to its server. Here, progress and errors are ours to word.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    log = logging.getLogger("specloop")
-    log.handlers, log.propagate = [_Progress()], False
-    log.setLevel(logging.INFO)
+    show_log()
+    if arguments is None:
+        # Collecting garbage is a third of the time that torch and Prefect take to load and unload.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         parsed = build_parser().parse_args(arguments)
         output = parsed.run(parsed)
@@ -51,11 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if output is not None:
         output.show(parsed)
     return 0
-
-
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
 
 
 def _fail(message: str, status: int) -> int:

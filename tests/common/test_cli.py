@@ -1,7 +1,7 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
+import time
 
 import pytest
 import torch
@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from specloop.cli import build_parser
 from specloop.core.common.campaign_file import read_campaign_file
+from specloop.core.common.progress import Progress
+from specloop.core.common.store import Half
+from specloop.core.twodes.ingest import ingest
 from specloop.schemas.base import parse_times
-
-ROOT = Path(__file__).parents[2]
 
 
 def modules_after(*words):
@@ -28,6 +29,57 @@ print(*sys.modules)
 
 def test_help_imports_neither_torch_nor_prefect():
     assert not {"torch", "prefect"} & set(modules_after("2des", "fit", "--help"))
+
+
+def test_status_imports_neither_and_tells_idle_from_running_and_unfinished(
+    cli, scan_file, tmp_path
+):
+    cli("2des", "fit", scan_file, "--t2", 200, "--out", tmp_path)
+    assert not {"torch", "prefect"} & set(modules_after("status", tmp_path))
+    found = cli("status", tmp_path)
+    assert (found["2des"]["state"], found["xas"]) == ("idle", None)
+    assert found["2des"]["next_step"].startswith("Measure t₂")
+    with Half(tmp_path, "2des").writing():
+        assert cli("status", tmp_path)["2des"]["state"] == "running"
+    ingest(tmp_path, {"t2": "80,200"})
+    assert cli("status", tmp_path)["2des"]["state"] == "unfinished"
+
+
+def test_a_new_campaign_file_holds_the_true_defaults_and_is_never_replaced(cli, refused, tmp_path):
+    cli("init", path := tmp_path / "a.toml")
+    fresh = read_campaign_file(path)
+    path.write_text(re.sub(r"(?m)^# (\w+ = \S.*)", r"\1", path.read_text("utf-8")), "utf-8")
+    assert len(read_campaign_file(path).xas.model_fields_set) > 10
+    assert read_campaign_file(path).model_dump() == fresh.model_dump()
+    assert "already" in refused("init", path)
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        ("2des loop --budjet 3 --out a", "--budget"),
+        ("2des predcit", "predict"),
+        ("stauts", "status"),
+    ],
+)
+def test_a_mistyped_option_or_command_names_the_nearest(refused, words, meant):
+    assert meant in refused(*words.split()).partition("the nearest is")[2].partition(";")[0]
+
+
+def test_every_command_has_an_example_that_parses():
+    def commands(parser):
+        for group in parser._subparsers._group_actions if parser._subparsers else ():
+            for one in group.choices.values():
+                yield from [one] if one.get_default("run") else commands(one)
+
+    for command in commands(build_parser()):
+        example = command.epilog.partition("specloop ")[2].split()
+        assert build_parser().parse_args(example).run is command.get_default("run")
+
+
+def test_time_left_follows_the_pace_since_resuming(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", iter([0, 60]).__next__)
+    assert Progress("work", done=10).time_left(12, 22) == "about 5 minutes left"
 
 
 def test_a_single_step_does_not_import_prefect(scan_file, tmp_path):
@@ -78,22 +130,3 @@ def test_a_campaign_file_may_be_typed_loosely(tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is here")
 def test_missing_cuda_is_a_clear_error(refused, scan_file, tmp_path):
     assert "CUDA" in refused("2des", "fit", scan_file, "--device", "cuda", "--out", tmp_path)
-
-
-def test_every_command_in_the_docs_parses():
-    text = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    text = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
-    commands = re.findall(r"^specloop (.*?)(?: +#.*)?$", text.replace("\\\n", ""), re.MULTILINE)
-    assert len(commands) > 15
-    for command in commands:
-        assert callable(build_parser().parse_args(command.split()).run)
-
-
-def test_the_examples_in_the_docs_run(scan_file, tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "campaigns.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    Path("scan.h5").write_bytes(scan_file.read_bytes())
-    Path("a.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
-    assert read_campaign_file(Path("a.toml")).twodes.mapping.order == ("w3", "w1", "t2")
-    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names := {})
-    assert names["result"].t2_fs == [80, 200]

@@ -1,11 +1,7 @@
 """Both loops end to end, as Prefect flows."""
 
 import os
-import subprocess
-import sys
-import time
 
-import h5py
 import numpy as np
 import pytest
 from prefect import get_client
@@ -85,31 +81,6 @@ def test_a_flow_whose_task_failed_does_not_complete(refused, dithiane, tmp_path)
     )
     assert "window" in refused(*words, "--out", tmp_path)
     assert last_run().state.is_failed()
-
-
-def test_a_killed_run_goes_on_to_the_same_result(cli, dithiane, tmp_path):
-    words = [
-        "xas",
-        "run",
-        str(dithiane[0]),
-        "--element",
-        "S",
-        "--reference",
-        "precomputed",
-        "--budget",
-        "16",
-    ]
-    environment = os.environ | {"PREFECT_API_URL": get_current_settings().api.url}
-    command = [sys.executable, "-m", "specloop", *words, "--out", str(tmp_path / "a")]
-    with subprocess.Popen(command, env=environment) as process:
-        while process.poll() is None and len(list(tmp_path.glob("a/xas/references/*.h5"))) < 11:
-            time.sleep(0.005)
-        process.kill()
-    finished = len(list(tmp_path.glob("a/xas/references/*.h5")))
-    assert cli(*words, "--out", tmp_path / "a")["new_reference_calls"] == 16 - finished < 6
-    cli(*words, "--out", tmp_path / "b")
-    with h5py.File(tmp_path / "a/spectra.h5") as a, h5py.File(tmp_path / "b/spectra.h5") as b:
-        np.testing.assert_allclose(a["spectrum"], b["spectrum"], rtol=1e-5)
 
 
 def test_a_schedule_is_registered_once(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xarray
 
+import specloop
 from specloop.core.common.tables import read_table
 from specloop.core.twodes.scan import Layout, error_percent
 from specloop.core.twodes.simulate import with_noise
@@ -87,6 +88,16 @@ def test_a_temperature_is_needed_and_a_few_nans_are_counted(cli, refused, noisy,
     assert not (tmp_path / "c").exists()
     found = cli("2des", "fit", tmp_path / "a.h5", "--temperature", 300, "--out", tmp_path / "c")
     assert (found["masked_pixels"], found["reaches_noise"]) == (5, True)
+
+
+def test_isolated_sharp_modes_do_not_bias_lambda(tmp_path):
+    (table := tmp_path / "modes.csv").write_text("wavenumber,huang_rhys\n590,0.3\n1400,0.25\n")
+    scan = specloop.simulate_2des(
+        table, t2=[200, 400], gap_cm1=17000, solvent_cm1=250, noise_percent=1
+    )
+    found = specloop.fit_2des(scan).summary
+    assert (found.model, found.reaches_noise) == ("ideal", True)
+    assert found.reorganisation_energy_cm1 == pytest.approx(777, rel=0.015)
 
 
 def test_simulate_then_fit_with_the_same_table_as_the_prior(cli, tmp_path):

@@ -18,6 +18,10 @@ if sys.argv[1] == "--version":
 TEXT = Path(sys.argv[1]).read_text()
 with (HERE / "calls").open("a") as log:
     print(sys.argv[0], sys.argv[1], file=log)
+with (HERE / "jobs").open("a") as log:
+    print(Path.cwd().name.partition("-")[0], file=log)
+if MODE == "slow":
+    time.sleep(0.4)
 if MODE == "hang":
     child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
     (HERE / "child").write_text(str(child.pid))

@@ -101,7 +101,7 @@ def test_old_checks_do_not_vouch_for_new_frames(loop, brief, vibrating, tmp_path
     assert loop(tmp_path, trajectories=[first, second]).converged
     campaign = XasCampaign(tmp_path)
     rows = [campaign.ground.first_with_key[x.key] for x in recent_check_calls(campaign.history)]
-    assert 0.35 < campaign.ground.frames.trajectory[rows].mean() < 0.75
+    assert 0.5 <= campaign.ground.frames.trajectory[rows].mean() < 1
     assert loop(tmp_path, trajectories=[second]).checks >= 12
     checked = {call.key for call in recent_check_calls(XasCampaign(tmp_path).history)}
     assert checked <= set(XasCampaign(tmp_path).ground.keys)

@@ -40,9 +40,18 @@ def trained(loop, dithiane, tmp_path_factory):
 
 @pytest.mark.parametrize("lorentzian", [0, 0.5, 1])
 def test_a_line_has_unit_area_and_the_stated_width(lorentzian):
-    shape, offsets = LineShape(0.8, lorentzian), torch.linspace(-2000, 2000, 200_001).double()
-    assert float(torch.trapezoid(shape(offsets), offsets)) == pytest.approx(1, abs=2e-4)
-    assert float(shape(torch.tensor(0.4)) / shape(torch.tensor(0.0))) == pytest.approx(0.5)
+    line, offsets = Sticks(np.zeros(1), np.ones(1)), np.linspace(-2000, 2000, 200_001)
+    shape = LineShape(0.8, lorentzian)
+    assert np.trapezoid(shape.broaden(line, offsets), offsets) == pytest.approx(1, abs=2e-4)
+    top, half = shape.broaden(line, np.array([0, 0.4]))
+    assert half / top == pytest.approx(0.5)
+
+
+@given(seed=st.integers(0, 99), lorentzian=st.floats(0, 1))
+def test_the_written_gradient_of_lines_is_the_numerical_one(seed, lorentzian):
+    lines = torch.tensor(np.random.default_rng(seed).uniform(1, 3, (3, 2, 4)), requires_grad=True)
+    grid = torch.linspace(0, 4, 9).double()
+    assert torch.autograd.gradcheck(lambda x: LineShape(0.8, lorentzian).summed(grid, *x), [lines])
 
 
 def test_a_converged_run_is_as_good_as_it_says(trained, dithiane):

@@ -13,7 +13,7 @@ def figures(campaign: XasCampaign, spectra: Spectra) -> list[Figure]:
         *absorption.maps(spectra, ground_state(campaign)),
         *absorption.cuts(spectra),
         *learning.curves(campaign),
-        learning.by_time(campaign.history, spectra.ensemble.time_fs),
+        *learning.by_time(campaign.history, spectra.ensemble.time_fs),
         learning.computed(spectra),
         learning.descriptor_space(molecule, spectra),
         dynamics.populations(frames),

@@ -38,13 +38,12 @@ def windows(history: History, times: np.ndarray) -> list[Window]:
     return found
 
 
-def by_time(history: History, times: np.ndarray) -> Figure:
+def by_time(history: History, times: np.ndarray) -> list[Figure]:
     found = windows(history, times)
     bars = plots.bars([x.span_fs for x in found], [x.error_percent for x in found], "error")
-    title = "Error by time window"
-    return plots.chart(
-        "error_by_time", title, TIME, "error of references, before learning (%)", [bars]
-    )
+    label = "error of references, before learning (%)"
+    figure = plots.chart("error_by_time", "Error by time window", TIME, label, [bars])
+    return [figure] if found else []
 
 
 def curves(campaign: XasCampaign) -> list[Figure]:

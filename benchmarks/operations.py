@@ -1,0 +1,94 @@
+"""What orchestration costs, against a real server on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+from common import CLEAN, DATA, header, main, row, scratch
+from interfaces import xas_inputs
+
+from specloop.api.server import Server, free_port, new_password
+from specloop.core.twodes.readers.scans import read_scan
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.ingest import ingest
+
+
+@contextmanager
+def serving(folder, settings: str):
+    (folder / "lab.toml").write_text(f"[2des]\ninbox = 'inbox'\n{settings}")
+    words = [sys.executable, "-m", "specloop", "serve", "lab.toml", "--port", str(free_port())]
+    environment = os.environ | {"PREFECT_HOME": str(folder / "prefect")}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(words, cwd=folder, env=environment, **quiet) as process:
+        try:
+            while process.poll() is None and not (folder / "lab/next_t2.json").exists():
+                time.sleep(0.1)
+            yield lambda: json.loads((folder / "lab/next_t2.json").read_text())
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def latency() -> None:
+    """Five files, each the delay that was asked for. The settling second is included."""
+    header("from a dropped file to the next t₂ (s)", "first", "second", "third", "fourth", "fifth")
+    lab = DATA / "2des" / "lab"
+    spoiled = f"laser = '{lab / 'laser.txt'}'\nabsorption = '{lab / 'dye_absorption.csv'}'\n"
+    for path, settings in ((CLEAN / "pyp_water.h5", ""), (lab / "dye_2d.mat", spoiled)):
+        scan, seconds = read_scan(path), []
+        settings += f"temperature_k = 300\ncandidates = {scan.t2_fs.tolist()}"
+        with scratch() as folder, serving(folder, settings) as polled:
+            for number in range(5):
+                time.sleep(4)
+                scan.take([scan.row_of(polled()["t2_fs"])]).dataset().save(folder / "new.h5")
+                start = time.perf_counter()
+                shutil.copy(folder / "new.h5", folder / f"inbox/{number}.h5")
+                while len(polled()["fitted_t2_fs"]) <= number:
+                    time.sleep(0.02)
+                seconds.append(time.perf_counter() - start)
+        row(path.name, *seconds)
+
+
+def orchestration() -> None:
+    """2000 mock references through the flow's own path: a task each, and its result stored."""
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "WARNING"
+    from prefect import flow
+
+    from specloop.core.xas import handover
+    from specloop.flows.places import place_for
+
+    @flow
+    def compute_all(folder) -> list[float]:
+        campaign, seconds = XasCampaign(folder), []
+        with place_for(folder, campaign.settings, has_pool=False) as compute:
+            for rows in np.arange(2000).reshape(-1, 100).tolist():
+                jobs, start = list(map(campaign.ground.job, rows)), time.perf_counter()
+                handover.collect(folder)
+                for result in compute(jobs):
+                    result.keep(folder)
+                seconds.append(time.perf_counter() - start)
+        return seconds
+
+    header("ms a reference", "1 to 500", "to 1000", "to 1500", "to 2000")
+    with scratch() as folder:
+        xas_inputs(folder, 2)
+        ingest(
+            folder / "c", {"trajectories": [folder / "runs"], "element": "S", "reference": "mock"}
+        )
+        server = Server(free_port(), new_password(), folder / "log", {"PREFECT_HOME": str(folder)})
+        try:
+            with server.connected():
+                seconds = np.reshape(compute_all(folder / "c"), (4, -1))
+                time.sleep(5)  # for the last events to reach it
+        finally:
+            server.stop()
+    row("a server with SQLite, on the same cores", *(10 * seconds.mean(1)).tolist())
+
+
+if __name__ == "__main__":
+    main(latency, orchestration)

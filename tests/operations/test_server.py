@@ -1,0 +1,142 @@
+"""Schedules, triggers, pools and kills, against a real server and real workers."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+from lab import family, gone, kill_all, next_delay, references, result, until
+
+from specloop.api.server import free_port
+
+
+def takers(lab, run):
+    logs = lab.ask("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
+    said = (log["message"] for log in logs if " submitting " in log["message"])
+    return {int(text.split("'")[1].rpartition("-")[2]) for text in said}
+
+
+def test_a_schedule_fires_a_file_triggers_and_each_pool_keeps_to_its_runs(
+    lab, campaign, unbroken, noisy, tmp_path
+):
+    expected = unbroken("xas")
+    file, folder = campaign("lab", "inbox", "xas")
+
+    def registered():
+        deployments = [
+            (one["id"], one["version"], one["schedules"]) for one in lab.ask("/deployments/filter")
+        ]
+        return deployments, lab.ask("/automations/filter")
+
+    deployed = lab.run("deploy", file, "--every", 0.1)
+    before = registered()
+    assert (lab.run("deploy", file, "--every", 0.1), registered()) == (deployed, before)
+    scheduled, triggered, pooled = deployed["deployments"]
+
+    cpu = lab.start("worker", "specloop-cpu")
+    until(lambda: "started" in cpu.said(), "the CPU worker")
+    until(lambda: any(run["state_name"] == "Late" for run in lab.runs(scheduled)), "a late run")
+    assert not folder.exists()
+    gpu = lab.start("worker", "specloop-gpu")
+    until(lambda: (folder / "spectra.h5").exists(), "the scheduled run")
+    assert result(folder) | {"next": None} == expected | {"next": None}
+    assert next_delay(folder)["t2_fs"] == 200
+    for deployment, worker in ((scheduled, gpu), (pooled, cpu)):
+        run = until(lambda one=deployment: lab.runs(one, "COMPLETED"), "a completed run")[0]
+        assert until(lambda run=run: takers(lab, run), "its log") == {worker.pid}
+    assert lab.runs(scheduled, "COMPLETED")[0]["auto_scheduled"]
+
+    lab.run("deploy", file, "--every", 1e6)
+    lab.start("watch", file)
+    until(lambda: lab.runs(triggered, "COMPLETED"), "the watcher's first look")
+    until(lambda: not lab.runs(scheduled, "RUNNING", "PENDING"), "the schedule to rest")
+    noisy.take([5]).dataset().save(tmp_path / "inbox" / "first.h5")
+    until(lambda: len(lab.runs(triggered, "COMPLETED")) > 1, "the triggered run")
+    step = next_delay(folder)
+    assert step["fitted_t2_fs"] == [200] != [step["t2_fs"]]
+    shown = {
+        one["key"].split("-", 2)[2]: one["data"]
+        for one in lab.ask("/artifacts/latest/filter")
+        if one["key"].startswith("lab-")
+    }
+    assert f"Measure t₂ = {step['t2_fs']:g} fs" in shown["2des-next-step"]
+    assert {"2des-summary", "2des-convergence", "xas-summary", "xas-convergence"} < shown.keys()
+
+
+@pytest.mark.parametrize(("table", "longest_seconds"), [("replay", 1.5), ("xas", 5)])
+def test_a_killed_loop_goes_on_to_the_same_result(kills, table, longest_seconds):
+    kills(table, 1, longest_seconds)
+
+
+def test_references_survive_the_loss_of_a_dask_worker(lab, campaign, unbroken, not_again):
+    expected, dask = unbroken("xas"), (sys.executable, "-m", "dask")
+    address, quiet = (
+        f"tcp://127.0.0.1:{free_port()}",
+        ("--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+    )
+    lab.start("scheduler", "--host", address, *quiet, program=dask)
+    one = ("worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", *quiet)
+    workers = [lab.start(*one, program=dask) for _ in range(2)]
+    until(lambda: all("Registered" in worker.said() for worker in workers), "both workers")
+    file, folder = campaign("dask", "xas", more=f"run_on = '{address}'")
+    run = lab.start("run", file)
+    for worker in workers:
+        until(lambda w=worker: len(family(w.pid)) > 1, "each worker to run ORCA")
+    until(lambda: references(folder) and len(family(workers[0].pid)) > 1, "a job to be under way")
+    kill_all(workers[0])
+    check = not_again(folder)
+    assert run.wait(300) == 0, run.said()
+    assert result(folder) == expected
+    check()
+
+
+def test_a_wrong_password_or_address_is_named(lab, campaign):
+    file, _ = campaign("lab", "inbox")
+    for name, value in (
+        ("PREFECT_API_AUTH_STRING", "specloop:wrong"),
+        ("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api"),
+    ):
+        process = lab.start("deploy", file, environment={name: value})
+        assert (process.wait(300), process.said().split(": ")[:2]) == (2, ["specloop", name])
+
+
+def test_serve_answers_a_file_and_leaves_no_process(serverless, campaign, noisy, tmp_path):
+    file, folder = campaign("lab", "inbox")
+    process = serverless.start("serve", file, "--port", free_port(), "--json")
+    line = until(lambda: [x for x in process.said().splitlines() if x.startswith("{")], "the start")
+    serving = json.loads(line[0])
+    assert httpx.post(f"{serving['url']}/api/flows/filter").status_code == 401
+    assert Path(serving["password_file"]).read_text() not in process.said()
+    assert not Path(serving["password_file"]).is_relative_to(folder)
+    noisy.take([5]).dataset().save(tmp_path / "inbox" / "first.h5")
+    until(lambda: next_delay(folder)["fitted_t2_fs"] == [200], "the next delay")
+    everyone = family(process.pid)
+    sockets = [
+        x
+        for one in everyone
+        if not gone([one]) and "uvicorn" in str(one.cmdline())
+        for x in one.net_connections()
+    ]
+    assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+    process.send_signal(signal.SIGINT)
+    assert process.wait(300) == 0
+    until(lambda: gone(everyone), "every process to end")
+
+
+def test_compose_publishes_on_loopback_alone_and_demands_passwords():
+    services = yaml.safe_load((Path(__file__).parents[2] / "docker/compose.yaml").read_text())[
+        "services"
+    ]
+    assert [port for one in services.values() for port in one.get("ports", [])] == [
+        "127.0.0.1:4200:4200"
+    ]
+    secrets = [
+        value
+        for one in services.values()
+        for name, value in one["environment"].items()
+        if "PASSWORD" in name or "AUTH" in name
+    ]
+    assert len(secrets) > len(services) and all(":?" in value for value in secrets)
