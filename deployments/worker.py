@@ -66,8 +66,9 @@ class WarmWorker(ProcessWorker):
             except httpx.HTTPError:  # the server may be restarting, which is no reason to end a run
                 pass
             if state is not None and (state.is_cancelling() or state.is_cancelled()):
-                await anyio.to_thread.run_sync(_end, process)
+                # First, or the run would report that it crashed.
                 await self.client.set_flow_run_state(flow_run.id, Cancelled(), force=True)
+                await anyio.to_thread.run_sync(_end, process)
                 return 0
             if status is not None:
                 if state is None or not state.is_completed():

@@ -6,6 +6,7 @@
 Each name is loaded when it is first used, so importing this loads neither torch nor Prefect.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from specloop.api.twodes import fit_2des, simulate_2des
     from specloop.api.twodes_fit import TwoDFit
     from specloop.api.xas_run import XasRun
+
+# torch's idle threads spin for so long that a fit beside another busy program runs twenty times
+# slower. This is read when torch loads, and costs an idle machine next to nothing.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 __all__ = [
     "Arrays",

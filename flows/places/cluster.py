@@ -4,8 +4,9 @@ import logging
 import math
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from prefect.settings import PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED, temporary_settings
@@ -27,7 +28,8 @@ def on_cluster(
     folder: Path, reference: Reference, place: str
 ) -> Iterator[Callable[[list[Job]], Iterator[Result]]]:
     """The cluster is first contacted when there is a job. Dask reruns a lost worker's jobs."""
-    runner = _slurm(folder, reference) if place == "slurm" else DaskTaskRunner(address=place)
+    stack = ExitStack()
+    runner = _slurm(folder, reference, stack) if place == "slurm" else DaskTaskRunner(address=place)
 
     def compute(jobs: list[Job]) -> Iterator[Result]:
         try:
@@ -39,13 +41,14 @@ def on_cluster(
         with temporary_settings({PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False}):
             yield from on_runner(runner, reference, len(jobs), jobs)
 
-    with runner:
+    with stack, runner:
         yield compute
 
 
-def _slurm(folder: Path, reference: Reference) -> DaskTaskRunner:
+def _slurm(folder: Path, reference: Reference, stack: ExitStack) -> DaskTaskRunner:
     """Each Slurm job is one worker, which runs one calculation at a time."""
     settings, scratch = reference.settings, Half(folder, "xas") / "slurm"
+    scratch.mkdir(exist_ok=True)
     cores = settings.cores_per_job or 1
     minutes = settings.slurm_minutes or math.ceil((settings.timeout_minutes or 360) + 60)
     options: dict[str, Any] = {
@@ -68,11 +71,10 @@ def _slurm(folder: Path, reference: Reference) -> DaskTaskRunner:
         # Without certificates, anyone on the cluster could run code as this user.
         "security": True,
         "protocol": "tls://",
-        "shared_temp_directory": str(scratch),
+        "shared_temp_directory": stack.enter_context(TemporaryDirectory(dir=scratch)),
         "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         "worker_extra_args": ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     }
-    scratch.mkdir(mode=0o700, exist_ok=True)
     return DaskTaskRunner(
         cluster_class="dask_jobqueue.SLURMCluster",
         cluster_kwargs=options,

@@ -108,7 +108,11 @@ class Lab:
         return json.loads(process.said().splitlines()[-1])
 
     def ask(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
+        def answer():
+            found = self.api.post(path, json=body)
+            return found.status_code != 503 and [found]  # SQLite is busy now and then
+
+        return until(answer, "the server")[0].raise_for_status().json()
 
     def runs(self, deployment=None, *states):
         chosen = {"deployment_id": {"any_": [deployment["id"]]}} if deployment else {}
@@ -122,7 +126,7 @@ class Lab:
 
     def ended(self, run):
         def final():
-            state = self.api.get(f"/flow_runs/{run['id']}").json()["state_type"]
+            state = self.api.get(f"/flow_runs/{run['id']}").json().get("state_type")
             return state in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and state
 
         return until(final, "a run to end")

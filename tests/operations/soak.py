@@ -151,7 +151,7 @@ def test_a_long_run_is_left_alone_until_it_is_cancelled(lab, campaign, orca):
     child = psutil.Process(int((orca.parent / "child").read_text()))
     lab.ask(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
     assert lab.ended(run) == "CANCELLED"
-    assert gone([child])
+    until(lambda: gone([child]), "ORCA to end")
 
 
 def test_no_run_stays_running_and_none_that_completed_is_called_crashed(lab):
