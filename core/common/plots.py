@@ -91,7 +91,7 @@ def chart(
     layout = {
         "xaxis": _axis(x_label),
         "yaxis": _axis(y_label) | {"rangemode": "tozero" if from_zero else "normal"},
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
         "margin": _MARGIN,
         "height": 360,
     }

@@ -51,7 +51,7 @@ def maps(spectra: Spectra, still: Spectra | None) -> list[Figure]:
     change, own_change = found.mean - before.mean(0), each - before[shown, None]
     return [
         ensemble_map(spectra),
-        time_map("difference", f"Its difference from {what}", found.time_fs, energy, change[None]),
+        time_map("difference", f"The ensemble, less {what}", found.time_fs, energy, change[None]),
         time_map("trajectories", whose, times, energy, each, steps),
         time_map(
             "trajectory_differences", f"{whose}, less {what}", times, energy, own_change, steps
