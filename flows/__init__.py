@@ -1,3 +1,5 @@
-"""The drivers. They run on the configured Prefect server, or else on Prefect's embedded one."""
+"""The drivers. Importing them turns Prefect's telemetry off, and its heartbeats on."""
 
-import specloop.tasks  # noqa: F401  (turns telemetry off before Prefect is imported)
+from specloop.tasks import ENVIRONMENT
+
+__all__ = ["ENVIRONMENT"]

@@ -6,11 +6,15 @@ environment when it is imported, and its servers inherit it, so the environment 
 
 import os
 
-os.environ.update(
-    PREFECT_SERVER_ANALYTICS_ENABLED="false",
-    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
-    DO_NOT_TRACK="1",
-)
-os.environ.setdefault("PREFECT_FLOWS_HEARTBEAT_FREQUENCY", "30")
+HEARTBEAT_SECONDS = 30  # the watchdog crashes a run that misses three
+ENVIRONMENT = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS),
+}
+
+os.environ.update(ENVIRONMENT)
+# For a flow that is called directly, with no server configured.
 os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
 os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")

@@ -80,7 +80,7 @@ class Half:
                 return False
         except Timeout:
             return True
-        except PermissionError:
+        except OSError:  # a folder that cannot be written has no writer here
             return False
 
     def _sweep(self) -> None:

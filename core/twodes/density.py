@@ -31,10 +31,10 @@ class SpectralDensity:
     weight_cm1: Tensor  # [..., line]
 
     @classmethod
-    def from_modes(cls, frequency_cm1: ArrayLike, huang_rhys: ArrayLike) -> Self:
-        """Undamped harmonic modes, each with λ = S·ω."""
+    def from_modes(cls, frequency_cm1: ArrayLike, weight_cm1: ArrayLike) -> Self:
+        """Undamped harmonic modes, each with its λ = S·ω."""
         frequency = _vector(frequency_cm1)
-        return cls(frequency, torch.full_like(frequency, math.inf), frequency * _vector(huang_rhys))
+        return cls(frequency, torch.full_like(frequency, math.inf), _vector(weight_cm1))
 
     @classmethod
     def from_gaussians(cls, centre_cm1: ArrayLike, width_cm1: ArrayLike) -> Self:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
 
 from specloop.core.common import hdf5
 from specloop.core.common.files import digest
@@ -73,12 +72,8 @@ class Extras:
         )
 
     def prior(self) -> SpectralDensity | None:
-        if (lines := Curve.restore(self.dataset.arrays, "prior")) is None:
-            return None
-        frequency = torch.tensor(lines.frequency_cm1)
-        return SpectralDensity(
-            frequency, torch.full_like(frequency, torch.inf), torch.tensor(lines.values)
-        )
+        lines = Curve.restore(self.dataset.arrays, "prior")
+        return SpectralDensity.from_modes(lines.frequency_cm1, lines.values) if lines else None
 
 
 def _read(

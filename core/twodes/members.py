@@ -6,12 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from specloop.core.twodes.problem import (
-    Data,
-    Estimate,
-    Linearisation,
-    chi2_of,
-)
+from specloop.core.twodes.problem import Data, Estimate, Linearisation, chi2_of
 
 _NOISE_GAIN = 1.15  # members' spread falls short of the error without it: see docs/methods.md
 _CORRECTIONS = 2

@@ -6,7 +6,7 @@ from typing import Self
 
 from torch import Tensor
 
-_DARK = 0.08  # of the peak
+DARK = 0.08  # of the peak
 _SIGMAS = 4.0
 _ALLOWED_EXCESS = 0.15  # of χ², beyond chance
 _ERRORS = 60.0
@@ -36,7 +36,7 @@ class Misfit:
         used = weight > 0
         squares = (data - model)[used].double().square()
         size = (model / weight)[used].abs()
-        dark = size < _DARK * size.max()
+        dark = size < DARK * size.max()
         floor = 1.0
         if has_dark and dark.sum() > 0.1 * len(dark):
             # The median, unlike the mean, is blind to a band that the model lacks.

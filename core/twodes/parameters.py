@@ -40,7 +40,7 @@ _NEUTRAL = {"scale": 1.0, "esa_coupling": 2.0, "probe_power": 0.5}
 def ideal(gap_cm1: float, **values: float) -> Tensor:
     """The parameters of an ideal measurement of a two-level molecule, except for `values`."""
     chosen = dict.fromkeys(NAMES, 0.0) | _NEUTRAL | {"gap_cm1": gap_cm1} | values
-    return torch.tensor(tuple(chosen[name] for name in chosen), dtype=torch.float64)
+    return torch.tensor(tuple(chosen.values()), dtype=torch.float64)
 
 
 def named(values: Tensor) -> Parameters:

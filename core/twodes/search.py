@@ -8,12 +8,7 @@ from torch import Tensor
 from specloop.core.twodes.density import SpectralDensity
 from specloop.core.twodes.parameters import NAMES, POSITIVE, named
 from specloop.core.twodes.prior import Mixture, PositivePrior
-from specloop.core.twodes.problem import (
-    Data,
-    Estimate,
-    advantage,
-    descend,
-)
+from specloop.core.twodes.problem import Data, Estimate, advantage, descend
 from specloop.core.twodes.scan import Experiment
 from specloop.core.twodes.starts import esa_guesses, find_band, first_guesses
 from specloop.core.twodes.unknowns import Unknowns

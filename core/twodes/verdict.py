@@ -7,6 +7,7 @@ from torch import Tensor
 
 from specloop.core.twodes.forward import Spectrometer
 from specloop.core.twodes.kubo import correlation_time_fs
+from specloop.core.twodes.misfit import DARK
 from specloop.core.twodes.observation import MODEL_FLOOR
 from specloop.core.twodes.problem import Data, Estimate
 from specloop.core.twodes.terms import render
@@ -34,7 +35,7 @@ def judge(data: Data, estimate: Estimate, *, published: bool) -> Verdict:
     squares = (observation.signal - model).abs().square() / variance
     floor = 1.0
     if misfits["2D"].floor > 1:
-        dark = model.abs() < 0.08 * model.abs().max()
+        dark = model.abs() < DARK * model.abs().max()
         floor = max(1.0, float(squares[dark].nanmean().nan_to_num(1)))
     if data.experiment.is_infrared and len(scan.t2_fs) > 1 and not published:
         verdict.correlation_time_fs = correlation_time_fs(data, estimate)

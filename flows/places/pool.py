@@ -1,5 +1,6 @@
 """Reference calculations on a work pool: one flow run each, answering through the folder."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from specloop.core.xas.results import Result
 from specloop.schemas.campaign import deployed_name
 from specloop.schemas.errors import InputError
 from specloop.tasks.xas import compute_reference
+
+log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 _POLL_SECONDS = 0.5
@@ -38,6 +41,7 @@ def on_pool(folder: Path, side_by_side: int, jobs: list[Job]) -> Iterator[Result
     """A run that crashes with its worker is sent again. One that fails would only fail again."""
     waiting, tries = [job.key for job in reversed(jobs)], Counter[str]()
     running: dict[UUID, str] = {}
+    has_waited = False
     with get_client(sync_client=True) as client:
         while waiting or running:
             while waiting and len(running) < min(side_by_side, _MOST_AT_ONCE):
@@ -46,18 +50,19 @@ def on_pool(folder: Path, side_by_side: int, jobs: list[Job]) -> Iterator[Result
             time.sleep(_POLL_SECONDS)
             asked = FlowRunFilter(id=FlowRunFilterId(any_=list(running)))
             states = {run.id: run.state for run in client.read_flow_runs(flow_run_filter=asked)}
-            for run_id in list(running):
+            for run_id, key in list(running.items()):
                 state = states.get(run_id)
-                if state is not None and not state.is_final():
-                    continue
-                key = running.pop(run_id)
                 if (result := handover.left(folder, key)) is not None:
+                    del running[run_id]
                     yield result
                 elif state is not None and state.is_crashed() and tries[key] < _ATTEMPTS:
-                    waiting.append(key)
-                else:
+                    waiting.append(running.pop(run_id))
+                elif state is None or state.is_final():
                     cause = "was deleted" if state is None else f"ended {state}"
                     raise InputError(f"{folder}: a reference's run {cause}; mend that, and rerun")
+                elif state.name == "Late" and not has_waited:
+                    has_waited = True
+                    log.info("XAS: waiting for a free worker of the CPU pool")
 
 
 def _send(folder: Path, key: str) -> UUID:

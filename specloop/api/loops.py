@@ -40,15 +40,14 @@ def loop_2des(
 
 def advance_2des(folder: Path, settings: Mapping[str, Any]) -> FitResult | NextDelay:
     TwoDSettings.parse(settings)
-    with server_for_flows() as connected:
-        from specloop.core.twodes.ingest import ingest
+    server = server_for_flows()
+    from specloop.core.twodes.ingest import ingest
 
-        ingest(folder, settings)
-        with Half(folder, "2des").writing():
-            from specloop.flows.twodes import twodes_loop
+    ingest(folder, settings)
+    from specloop.flows.twodes import twodes_loop
 
-            with connected():
-                return twodes_loop(folder.resolve())
+    with Half(folder, "2des").writing(), server:
+        return twodes_loop(folder.resolve())
 
 
 def run_xas(
@@ -77,25 +76,24 @@ def run_xas(
         budget=budget,
     )
     device = half.updated_settings(XasSettings, named).device
-    with server_for_flows() as connected:
-        from specloop.api.xas_run import XasRun
-        from specloop.core.xas.ingest import ingest
+    server = server_for_flows()
+    from specloop.api.xas_run import XasRun
+    from specloop.core.xas.ingest import ingest
 
-        ingest(half.root, named)
-        with half.writing():
-            from specloop.flows.xas import xas_loop
+    ingest(half.root, named)
+    from specloop.flows.xas import xas_loop
 
-            with connected():
-                xas_loop(half.root.resolve())
-            return XasRun(out, device=device)
+    with half.writing(), server:
+        xas_loop(half.root.resolve())
+        return XasRun(out, device=device)
 
 
 def run(file: File, *, seed: int | None = None, device: str | None = None) -> CampaignResult:
     """Either loop or both, from a campaign file. `seed` and `device` override the file's."""
     overrides = Computing.parse(given({}, seed=seed, device=device)).model_dump(exclude_unset=True)
     read_campaign_file(Path(file))
-    with server_for_flows() as connected:
-        from specloop.flows.campaign import run_campaign
+    server = server_for_flows()
+    from specloop.flows.campaign import run_campaign
 
-        with connected():
-            return run_campaign(Path(file).resolve(), overrides)
+    with server:
+        return run_campaign(Path(file).resolve(), overrides)

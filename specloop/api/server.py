@@ -1,7 +1,6 @@
 """A Prefect server of our own: on loopback, behind a password, and without telemetry."""
 
 import atexit
-import logging
 import os
 import secrets
 import shutil
@@ -9,17 +8,15 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import specloop.tasks  # noqa: F401  (turns telemetry off before Prefect is imported)
 from specloop.core.common.processes import Child
 from specloop.core.common.progress import show_log
 from specloop.schemas.errors import InputError
-
-log = logging.getLogger(__name__)
+from specloop.tasks import HEARTBEAT_SECONDS
 
 _HOST = "127.0.0.1"
 _STARTS = 3  # two servers that make one new database at once can trip each other
@@ -99,18 +96,14 @@ def new_password() -> str:
     return f"specloop:{secrets.token_urlsafe(18)}"
 
 
-@contextmanager
-def server_for_flows() -> Iterator[Callable[[], AbstractContextManager[None]]]:
-    """The configured server or else an embedded one. Yields what to enter once it is needed."""
+def server_for_flows() -> AbstractContextManager[None]:
+    """The configured server, or else an embedded one that starts now. Enter it when needed."""
     # Our own lines say how it goes. Prefect's, one for each task, are in its database.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "WARNING")
     show_log()
     from prefect.settings import get_current_settings
 
-    if get_current_settings().api.url:
-        yield _watched
-    else:
-        yield _embedded().connected
+    return _watched() if get_current_settings().api.url else _embedded().connected()
 
 
 @contextmanager
@@ -142,11 +135,11 @@ def configured_server() -> Iterator[None]:
 @contextmanager
 def _watched() -> Iterator[None]:
     from prefect.exceptions import PrefectHTTPStatusError
+    from prefect.settings import temporary_settings
 
     from specloop.deployments.watchdog import post_watchdog
 
-    with configured_server():
-        log.info("Running on the configured Prefect server")
+    with configured_server(), temporary_settings({"flows.heartbeat_frequency": HEARTBEAT_SECONDS}):
         with suppress(PrefectHTTPStatusError):  # a run needs no right to make automations
             post_watchdog()
         yield
@@ -157,7 +150,6 @@ def _embedded() -> Server:
     """One for this process. It has no UI and no scheduler, and keeps runs in Prefect's database."""
     from prefect.settings import get_current_settings
 
-    log.info("Starting Prefect's embedded server")
     environment = get_current_settings().to_environment_variables(exclude_unset=True)
     environment |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
     scratch = Path(tempfile.mkdtemp(prefix="specloop-"))

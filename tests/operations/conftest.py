@@ -4,6 +4,8 @@ import time
 import pytest
 from lab import Lab, family, gone, references, result, until
 
+from specloop.core.common.store import Half
+
 
 @pytest.fixture(scope="session")
 def served(tmp_path_factory):
@@ -88,8 +90,8 @@ def kills(lab, campaign, unbroken, not_again):
         while len(checks) < count:
             file, folder = campaign(f"broken-{number}", table)
             process = lab.start("run", file)
-            until(lambda p=process: "Running on" in p.said(), "the run to start")
-            until(lambda f=folder: (f / "format.toml").exists(), "the campaign to begin")
+            half = Half(folder, "xas" if table == "xas" else "2des")
+            until(lambda half=half: half.started and half.is_being_written, "the run to start")
             time.sleep(rng.uniform(0.1, longest_seconds))
             everyone = family(process.pid)
             process.kill()

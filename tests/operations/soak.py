@@ -141,12 +141,14 @@ def test_a_reference_that_cannot_run_fails_the_whole_run(lab, campaign, orca):
     assert "is no program here" in lab.api.get(f"/flow_runs/{run['id']}").json()["state"]["message"]
 
 
-def test_a_long_run_is_left_alone_until_it_is_cancelled(lab, campaign, orca):
+@pytest.mark.parametrize("worker", ["specloop worker", "prefect worker start --pool"])
+def test_a_long_run_is_left_alone_until_it_is_cancelled(lab, campaign, orca, worker):
     scheduled, _ = deployed(lab, campaign("lab", "xas", more="run_on = 'local'")[0])
     (orca.parent / "mode").write_text("hang")
-    lab.start("worker", "specloop-gpu")
+    lab.start(*worker.split(), "specloop-gpu", program=(sys.executable, "-m"))
     run = lab.launch(scheduled)
-    time.sleep(150)
+    until(lambda: (orca.parent / "child").exists(), "ORCA to start")
+    time.sleep(130)
     assert lab.runs(scheduled, "RUNNING")
     child = psutil.Process(int((orca.parent / "child").read_text()))
     lab.ask(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})

@@ -64,7 +64,7 @@ def propagated(frequency, huang_rhys, kelvin, couplings, times):
     ],
 )
 def test_check_values(pathways, expected):
-    found = at(SpectralDensity.from_modes(600, 0.8), 300, pathways, 7, 200, 11)
+    found = at(SpectralDensity.from_modes(600, 600 * 0.8), 300, pathways, 7, 200, 11)
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
@@ -80,7 +80,9 @@ def test_a_displaced_oscillator_propagated_exactly(frequency, huang_rhys, kelvin
     exact = [
         propagated(frequency, huang_rhys, kelvin, [f, *later], times) for f in ((1, 0), (0, 1))
     ]
-    found = at(SpectralDensity.from_modes(frequency, huang_rhys), kelvin, pathways, *times)
+    found = at(
+        SpectralDensity.from_modes(frequency, frequency * huang_rhys), kelvin, pathways, *times
+    )
     np.testing.assert_allclose(found, exact, atol=1e-8)
 
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 from ase.data import atomic_numbers
+from ase.units import invcm
 
 from specloop.core.xas.broadening import Sticks
 from specloop.schemas.errors import ReferenceFailedError
 
-_CM1_PER_EV = 8065.543937
 _DIPOLE = "ABSORPTION SPECTRUM VIA TRANSITION ELECTRIC DIPOLE MOMENTS"
 # The plain combined table depends on the origin: it was 14% too strong in one real K edge.
 _ADJUSTED = re.compile(
@@ -94,7 +94,7 @@ def _table(lines: list[str], heading: int, column: int) -> Sticks:
             break
         fields, shift = line.split(), 3 * ("->" in line)
         try:
-            energies.append(float(fields[1 + shift]) / _CM1_PER_EV)
+            energies.append(float(fields[1 + shift]) * invcm)
             strengths.append(0.0 if "spin forbidden" in line else float(fields[column + shift]))
         except (IndexError, ValueError):
             raise ReferenceFailedError(f"ORCA's table has the broken row {line!r:.60}") from None
