@@ -139,7 +139,9 @@ class Settings(BaseModel):
             first = error.errors()[0]
             name = ".".join(part for part in first["loc"] if isinstance(part, str))
             cause = first["msg"].removeprefix("Value error, ")
-            if first["type"] not in ("value_error", "missing"):
+            if first["type"] == "missing":
+                cause = f"must be given. {cls.explained().get(name, '')}".strip()
+            elif first["type"] != "value_error":
                 cause += f", not {first['input']!r:.60}"
             raise InputError(": ".join(filter(None, [str(source or ""), name, cause]))) from None
 

@@ -167,7 +167,7 @@ class TwoDSettings(FitSettings, ChoiceSettings, CurveSettings, DensitySettings):
     data: Location | None = None
     """A 2D file, or a folder of text matrices."""
     t2: Delays | None = None
-    """The delays of it to fit. By default all."""
+    """The delays of it to fit, in fs. By default all."""
     replay: Location | None = None
     """A recorded scan, of which a delay is revealed only when the loop asks for it."""
     inbox: Location | None = None
@@ -180,7 +180,7 @@ class TwoDSettings(FitSettings, ChoiceSettings, CurveSettings, DensitySettings):
     exclude: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """The names of files whose spectra are left out. Nothing is deleted."""
     start: Delays = (200.0,)
-    """The delays that the loop measures first."""
+    """The delays that the loop measures first, in fs."""
     budget: Annotated[int, Field(ge=1, le=200)] = 5
     """All the delays that the loop may measure, the start included."""
     absorption: Location | None = None
@@ -296,6 +296,7 @@ class FitResult(Record):
     mean_gap_std_cm1: float
     reduced_chi2: float
     t2_fs: list[float]
+    temperature_k: float
     fit_seconds: float
     reaches_noise: bool
     verdict: str
@@ -321,6 +322,7 @@ class FitResult(Record):
         total, (low, high) = self.reorganisation_energy, self.reorganisation_energy_interval_cm1
         rows = [
             ["delays fitted (fs)", ", ".join(f"{delay:g}" for delay in self.t2_fs) or "none"],
+            ["temperature", f"{self.temperature_k:g} K ({self.temperature_k - 273.15:.0f} °C)"],
             ["reorganisation energy λ (cm⁻¹)", f"{total}; 90% interval {low:.4g} to {high:.4g}"],
             ["mean gap (cm⁻¹)", str(Uncertain(value=self.mean_gap_cm1, std=self.mean_gap_std_cm1))],
             ["reduced χ²", f"{self.reduced_chi2:.3g} ({self.model} model)"],

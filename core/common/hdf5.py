@@ -99,6 +99,14 @@ def load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         return arrays, dict(file.attrs)
 
 
+def is_ours(path: Path) -> bool:
+    """Whether `Dataset.save` wrote this file, as its version and the units on every item show."""
+    if not h5py.is_hdf5(path):
+        return False
+    with opened(path) as file:
+        return "format_version" in file.attrs and all("units" in x.attrs for x in file.values())
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
     """Any HDF5 file, for reading."""

@@ -125,14 +125,11 @@ class Half:
         write_atomically(self / name, record.model_dump_json(indent=1).encode())
 
 
-def refuse_to_overwrite(out: Path, *inputs: Path) -> None:
-    """An output may replace an earlier output, but never an input or a campaign's own file."""
-    target = out.resolve()
-    if target.is_dir():
-        raise InputError(f"{out}: a folder, where a file name is needed; name the file to write")
-    if any(target == source.resolve() for source in inputs):
-        raise InputError(f"{out}: is also an input; choose another name for the output")
+def campaign_owning(path: Path) -> Path | None:
+    """The campaign folder whose record or results `path` would be part of."""
+    target = path.resolve()
     for folder in target.parents:
         own = target.relative_to(folder).parts[0] in (*_OWN, _MARKER)
         if own and (folder / _MARKER).exists():
-            raise InputError(f"{out}: belongs to the campaign {folder}; choose another name")
+            return folder
+    return None

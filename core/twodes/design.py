@@ -247,7 +247,7 @@ def _advice(
 ) -> str:
     words = f"The committee's spread is {now:.1f}%"
     if not committee.verdict.reaches_noise:
-        words += ", but the model misses the data, and more delays will not mend that."
+        words += ", but the model misses the data: look at the residual map before measuring on."
     elif precise or futile:
         words += ": more delays would hardly help."
     else:

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from specloop.core.common import outputs
 from specloop.core.common.hdf5 import Dataset
-from specloop.core.common.store import refuse_to_overwrite
-from specloop.core.common.tables import write_csv
 from specloop.core.twodes.committee import Committee, layout_around
 from specloop.core.twodes.forward import Linear, Spectrometer, linear_exponent, linear_spectrum
 from specloop.core.twodes.quantities import frequencies_cm1, resolved_modes
@@ -121,15 +120,9 @@ def export(
         "pump_probe": ("t2", "w3"),
         "bleach_and_emission": ("t2", first, "w3"),
     }
-    paths = [folder / "observables.h5", *(folder / f"{name}.csv" for name in tables)]
-    for path in paths:
-        refuse_to_overwrite(path, *inputs)
     with torch.inference_mode():
         dataset = observables(committee, t2_fs)
-    dataset.save(paths[0])
-    for path, dimensions in zip(paths[1:], tables.values(), strict=True):
-        write_csv(path, dataset.columns(dimensions))
-    return paths
+    return outputs.save(dataset, folder / "observables.h5", inputs, tables)
 
 
 def _add(dataset: Dataset, name: str, dimensions: str, members: Tensor, units: str) -> None:

@@ -39,6 +39,7 @@ def summarise(committee: Committee, fit_seconds: float) -> FitResult:
         mean_gap_std_cm1=gap.std,
         reduced_chi2=verdict.reduced_chi2,
         t2_fs=verdict.t2_fs,
+        temperature_k=committee.temperature_k,
         fit_seconds=fit_seconds,
         reaches_noise=verdict.reaches_noise,
         verdict=verdict.sentence,

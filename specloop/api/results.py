@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from specloop.api.inputs import File
+from specloop.core.common import outputs
 from specloop.core.common.hdf5 import Dataset
-from specloop.core.common.store import refuse_to_overwrite
 from specloop.schemas.errors import InputError
 from specloop.schemas.report import Figure
 
@@ -38,9 +38,8 @@ class Arrays:
         return drawn(self._draw())
 
     def save(self, path: File) -> None:
-        """As HDF5, which xarray opens. It never replaces an input or a campaign's own file."""
-        refuse_to_overwrite(Path(path), *self._inputs)
-        self.dataset.save(Path(path))
+        """As HDF5, which xarray opens. It replaces nothing but an earlier output."""
+        outputs.save(self.dataset, Path(path), self._inputs)
 
 
 def drawn(figure: Figure) -> "go.Figure":

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from specloop.api.inputs import Curve, File, Times, curve_file, given
 from specloop.api.results import Arrays
 from specloop.api.twodes_fit import TwoDFit
+from specloop.core.common import outputs
 from specloop.core.common.files import write_atomically
-from specloop.core.common.store import Half, refuse_to_overwrite
+from specloop.core.common.store import Half
 from specloop.core.twodes import outcome
 from specloop.core.twodes.campaign import TwoDCampaign
 from specloop.core.twodes.figures import scan_maps
@@ -129,8 +130,7 @@ def phase(
     data: Path, pump_probe: Path, out: Path, mapping: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> list[Phase]:
     """Write complex spectra as real absorptive ones, phased against pump-probe spectra."""
-    refuse_to_overwrite(out, data, pump_probe)
     scan = read_scan(data, ScanMapping.parse(mapping))
     scan, phases = phased(scan, read_pump_probe(pump_probe, CurveSettings.parse(settings)))
-    scan.dataset().save(out)
+    outputs.save(scan.dataset(), out, [data, pump_probe])
     return phases

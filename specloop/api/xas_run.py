@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from specloop.api.inputs import File, Trajectories, given, trajectory_files
 from specloop.api.results import Arrays, named
-from specloop.core.common.store import refuse_to_overwrite
-from specloop.core.common.tables import write_csv
+from specloop.core.common import outputs
 from specloop.core.xas.campaign import XasCampaign
 from specloop.core.xas.comparison import for_experiment
 from specloop.core.xas.figures import absorption, figures
@@ -75,11 +74,8 @@ class XasRun:
     def export(self, folder: File, **settings: Any) -> tuple[list[Path], list[str]]:
         """Write `for_experiment` as HDF5 and CSV. Returns the files, and what to know of them."""
         name = "map-mock" if self._campaign.ground.reference.is_mock else "map"
-        files = [Path(folder, f"{name}.h5"), Path(folder, f"{name}.csv")]
-        refuse_to_overwrite(files[0])
         dataset = self.for_experiment(**settings).dataset
-        dataset.save(files[0])
-        write_csv(files[1], dataset.columns(("time", "energy")))
+        files = outputs.save(dataset, Path(folder, f"{name}.h5"), tables={name: ("time", "energy")})
         notes = [dataset.attributes["caveats"]]
         if "ground" not in dataset.arrays:
             notes.append("No ground-state frame has been learned, so there is no difference map.")

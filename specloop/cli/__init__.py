@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     try:
-        parsed = build_parser().parse_args(arguments)
+        parsed = build_parser().parse_args(sys.argv[1:] if arguments is None else arguments)
         output = parsed.run(parsed)
     except InputError as error:
         return _fail(str(error), 2)

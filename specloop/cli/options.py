@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
 from specloop.schemas.base import Settings, nearest
@@ -30,6 +31,9 @@ class Parser(argparse.ArgumentParser):
     """Errors are one line, and name the nearest option or command to a mistyped one."""
 
     def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        if not args and self._subparsers:
+            self.print_help()
+            self.exit(2)
         options = self._option_string_actions
         for word in (args or ()) if self.get_default("run") else ():
             name = word.partition("=")[0]
@@ -60,6 +64,11 @@ def add_command(
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(run=run)
     return parser
+
+
+def add_campaign_folder(parser: Parser) -> None:
+    text = "the campaign folder: a new one, or one to go on from"
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=text)
 
 
 def flag(name: str) -> str:

@@ -8,6 +8,7 @@ from specloop.cli.options import (
     Commands,
     Output,
     Parser,
+    add_campaign_folder,
     add_command,
     add_settings,
     given,
@@ -42,7 +43,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_command(commands, "fit", _fit, "2des fit scan.h5 --t2 80,200,440 --out dye")
     parser.add_argument("data", nargs="?", default=SUPPRESS, metavar="INPUT", help="2D spectra")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_campaign_folder(parser)
     add_settings(
         parser, TwoDSettings, without=("data", *INSTRUMENTS, "settle_seconds", "start", "budget")
     )
@@ -61,7 +62,7 @@ def add_commands(commands: Commands) -> None:
 
     example = "2des loop --replay scan.h5 --start 200 --budget 3 --out dye"
     parser = add_command(commands, "loop", _loop, example)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_campaign_folder(parser)
     add_settings(parser, TwoDSettings, without=("data", "t2"))
     _add_mapping(parser)
 

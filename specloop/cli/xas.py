@@ -4,7 +4,15 @@ from argparse import SUPPRESS, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specloop.cli.options import Commands, Output, add_command, add_settings, given, wrote
+from specloop.cli.options import (
+    Commands,
+    Output,
+    add_campaign_folder,
+    add_command,
+    add_settings,
+    given,
+    wrote,
+)
 from specloop.schemas.base import Computing
 from specloop.schemas.report import in_columns
 from specloop.schemas.xas import (
@@ -28,7 +36,7 @@ def add_commands(commands: Commands) -> None:
     example = "xas run Singlet_2 --element N --reference pyscf --excited-as triplet --out n-edge"
     parser = add_command(commands, "run", _run, example)
     parser.add_argument("trajectories", nargs="*", default=SUPPRESS, metavar="TRAJ")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    add_campaign_folder(parser)
     parser.add_argument(
         "--import",
         dest="outputs",
@@ -115,7 +123,7 @@ def _inspect(arguments: Namespace) -> Output:
     ]
     lines = [
         f"  {one.source}: {one.frames} frames, {one.first_fs:g} to {one.last_fs:g} fs, "
-        f"{one.hops} hops"
+        f"{one.hops} hop{'s' * (one.hops != 1)}"
         for one in found.trajectories
     ]
     return Output(found.model_dump(mode="json"), "\n".join([in_columns(rows), *lines]))

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specloop.cli import build_parser
+from specloop.cli import build_parser, main
 from specloop.core.common.campaign_file import read_campaign_file
 from specloop.core.common.progress import Progress
 from specloop.core.common.store import Half
@@ -130,3 +130,14 @@ def test_a_campaign_file_may_be_typed_loosely(tmp_path):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is here")
 def test_missing_cuda_is_a_clear_error(refused, scan_file, tmp_path):
     assert "CUDA" in refused("2des", "fit", scan_file, "--device", "cuda", "--out", tmp_path)
+
+
+@pytest.mark.parametrize(("words", "command"), [([], "demo"), (["xas"], "inspect")])
+def test_no_command_shows_the_commands(capsys, words, command):
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    assert command in capsys.readouterr().out
+
+
+def test_a_missing_setting_is_explained(refused, tmp_path):
+    assert "K edge" in refused("xas", "run", tmp_path, "--reference", "mock", "--out", tmp_path)

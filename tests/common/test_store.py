@@ -8,7 +8,7 @@ import xarray
 
 from specloop.core.common import hdf5
 from specloop.core.common.files import write_atomically
-from specloop.core.common.store import Half, refuse_to_overwrite
+from specloop.core.common.store import Half
 from specloop.schemas.errors import CampaignBusyError, InputError
 
 HOLDER = """
@@ -56,14 +56,6 @@ def test_someone_elses_report_is_not_overwritten(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match="not a campaign"):
         Half(tmp_path, "2des")
-
-
-def test_an_output_may_not_replace_an_input_or_the_record(tmp_path):
-    with Half(tmp_path, "xas").writing():
-        refuse_to_overwrite(tmp_path / "mine.h5")
-    for out in ("spectra.h5", "xas/model.h5", "input.h5"):
-        with pytest.raises(InputError):
-            refuse_to_overwrite(tmp_path / out, tmp_path / "input.h5")
 
 
 def test_xarray_opens_a_dataset(tmp_path):

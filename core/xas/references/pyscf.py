@@ -36,7 +36,7 @@ class PySCF(Program):
 
     def check(self, molecule: Molecule, frames: Frames) -> None:
         if find_spec("pyscf") is None:
-            raise InputError("reference: PySCF is not installed; install specloop's pyscf extra")
+            raise InputError("reference: PySCF is not installed; run: pip install pyscf")
         from specloop.core.xas.kedge import unsupported
 
         symbols = {chemical_symbols[number] for number in molecule.numbers}
