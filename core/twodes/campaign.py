@@ -106,6 +106,7 @@ class TwoDCampaign:
         if path.exists() and (stored := self.fit_record)["fingerprint"] == fingerprint:
             return float(stored["fit_seconds"])
         with self.half.writing():
+            log.info("2DES: fitting %d delay(s)", len(self.measured_t2_fs))
             experiment, prior, start = self.experiment(), self._extras.prior(), time.perf_counter()
             committee = fit_committee(experiment, self.settings, prior)
             seconds = time.perf_counter() - start
@@ -113,7 +114,7 @@ class TwoDCampaign:
             dataset.attributes |= {"fingerprint": fingerprint, "fit_seconds": seconds}
             dataset.save(path)
         self.committee = committee
-        log.info("2DES: fitted %d delay(s) in %.1f s", len(self.measured_t2_fs), seconds)
+        log.info("2DES: fitted in %.1f s", seconds)
         return seconds
 
     def suggest(self, count: int = 1, changes: Mapping[str, Any] | None = None) -> Suggestion:

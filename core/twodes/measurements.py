@@ -156,7 +156,10 @@ def chosen_delays(whole: Scan, settings: TwoDSettings, path: Path) -> Scan:
 def temperature_of(settings: TwoDSettings, scan: Scan | None, source: object) -> float:
     kelvin = settings.temperature_k or (scan.temperature_k if scan else None)
     if kelvin is None:
-        raise InputError(f"{source}: gives no temperature_K; give --temperature in K")
+        raise InputError(
+            f"{source}: gives no temperature; give it in K as --temperature or, "
+            "in a campaign file, as temperature_k"
+        )
     return kelvin
 
 

@@ -76,7 +76,9 @@ def computed(spectra: Spectra) -> Figure:
         rows = rows[:: len(rows) // _MOST_DOTS + 1]
         dots = plots.dots(frames.time_fs[rows], frames.trajectory[rows], name, colour, 6)
         traces.append(dots | {"showlegend": True})
-    return plots.chart("computed", "Which frames were computed", TIME, "trajectory", traces)
+    figure = plots.chart("computed", "Which frames were computed", TIME, "trajectory", traces)
+    figure.plot["layout"]["yaxis"]["dtick"] = int(frames.trajectory.max()) // 10 + 1
+    return figure
 
 
 def descriptor_space(molecule: Molecule, spectra: Spectra) -> Figure:
