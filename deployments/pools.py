@@ -14,6 +14,7 @@ from prefect.workers.process import ProcessWorker
 
 from specloop.deployments import runs
 from specloop.deployments.watchdog import post_watchdog
+from specloop.flows import ENVIRONMENT
 from specloop.schemas.campaign import CampaignFile, Deployed, Schedule, deployed_name
 
 # One run may be at work for hours, and the other then still scans the inbox. However many have
@@ -59,6 +60,8 @@ def _applied(deployment: RunnerDeployment, pool: str, queue: str | None) -> Depl
                     queue, work_pool_name=pool, concurrency_limit=_RUNS_AT_ONCE
                 )
         deployment.work_pool_name, deployment.work_queue_name = pool, queue
+        # Prefect's own worker reads its settings before it imports anything of ours.
+        deployment.job_variables = {"env": ENVIRONMENT}
         # Applying remakes a trigger even if it is the same, so the version says whether to.
         content = f"{pool} {deployment.parameters} {deployment.schedules}".encode()
         deployment.version = f"{version('specloop')}+{hashlib.sha256(content).hexdigest()[:8]}"

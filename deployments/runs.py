@@ -16,7 +16,6 @@ from prefect.schedules import Interval
 from prefect.types.entrypoint import EntrypointType
 
 from specloop.deployments.events import ARRIVED, inbox_resource
-from specloop.flows import ENVIRONMENT
 
 # A schedule is anchored, or else each deployment would make it another.
 _ANCHOR = datetime(2000, 1, 1, tzinfo=UTC)
@@ -64,7 +63,5 @@ def _deployment(
         name,
         parameters=parameters,
         entrypoint_type=EntrypointType.MODULE_PATH,
-        # Prefect's own worker reads its settings before it imports anything of ours.
-        job_variables={"env": ENVIRONMENT},
         **when,
     )
