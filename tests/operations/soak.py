@@ -156,6 +156,18 @@ def test_a_long_run_is_left_alone_until_it_is_cancelled(lab, campaign, orca, wor
     until(lambda: gone([child]), "ORCA to end")
 
 
+def test_a_schedule_needs_no_pool(lab, campaign):
+    file, folder = campaign("lab", "replay")
+    script = (
+        "import pathlib, sys, prefect, specloop.deployments as deployments\n"
+        "prefect.serve(deployments.scheduled(pathlib.Path(sys.argv[1]), minutes=0.2))"
+    )
+    lab.start("-c", script, file, program=[sys.executable])
+    (deployment,) = until(lambda: lab.ask("/deployments/filter"), "the deployment")
+    until(lambda: lab.runs(deployment, "COMPLETED"), "a scheduled run")
+    assert len(next_delay(folder)["fitted_t2_fs"]) == 4
+
+
 def test_no_run_stays_running_and_none_that_completed_is_called_crashed(lab):
     until(lambda: not lab.runs(None, "RUNNING", "PENDING", "CANCELLING"), "the watchdog")
     for run in lab.runs(None, "CRASHED"):
