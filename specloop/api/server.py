@@ -35,7 +35,7 @@ class Server:
         self, port: int, password: str, output: Path, environment: Mapping[str, str]
     ) -> None:
         self.url, self._password, self._output = f"http://{_HOST}:{port}", password, output
-        application = ["--factory", "prefect.server.api.server:create_app"]
+        application = ["--factory", "specloop.api.application:create"]
         self._command = [sys.executable, "-c", _UVICORN, *application, "--host", _HOST]
         self._command += ["--port", str(port), "--log-level", "warning", "--lifespan", "on"]
         self._environment = dict(environment) | {
