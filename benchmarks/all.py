@@ -19,7 +19,7 @@ TABLES = {
     "speed": {
         "speed": ("twodes", "twodes_paper", "twodes_large", "xas", "xas_large"),
         "interfaces": ("twodes_commands", "xas_commands", "python"),
-        "operations": ("latency", "orchestration"),
+        "operations": ("latency", "starts", "orchestration"),
     },
     "pyscf": {"live_pyscf": ("live",)},
 }

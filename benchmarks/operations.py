@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
-from common import CLEAN, DATA, header, main, row, scratch
+from common import CLEAN, DATA, command, header, main, row, scratch
 from interfaces import xas_inputs
 
 from specloop.api.server import Server, free_port, new_password
@@ -34,6 +34,16 @@ def serving(folder, settings: str):
             process.send_signal(signal.SIGINT)
 
 
+@contextmanager
+def own_server(folder):
+    server = Server(free_port(), new_password(), folder / "log", {"PREFECT_HOME": str(folder)})
+    try:
+        with server.connected():
+            yield server
+    finally:
+        server.stop()
+
+
 def latency() -> None:
     """Five files, each the delay that was asked for. The settling second is included."""
     header("from a dropped file to the next t₂ (s)", "first", "second", "third", "fourth", "fifth")
@@ -52,6 +62,21 @@ def latency() -> None:
                     time.sleep(0.02)
                 seconds.append(time.perf_counter() - start)
         row(path.name, *seconds)
+
+
+def starts() -> None:
+    """The commands whose time does not depend on an input's size."""
+    header("command", "seconds")
+    with scratch() as folder:
+        row("demo", command("demo", folder=folder)[0])
+        start = time.perf_counter()
+        with serving(folder, ""):
+            row("serve, to its first next_t2.json", time.perf_counter() - start)
+        with own_server(folder) as server:
+            os.environ |= server.client_environment
+            row("deploy", command("deploy", "lab.toml", folder=folder)[0])
+            for name in server.client_environment:
+                del os.environ[name]
 
 
 def orchestration() -> None:
@@ -80,15 +105,11 @@ def orchestration() -> None:
         ingest(
             folder / "c", {"trajectories": [folder / "runs"], "element": "S", "reference": "mock"}
         )
-        server = Server(free_port(), new_password(), folder / "log", {"PREFECT_HOME": str(folder)})
-        try:
-            with server.connected():
-                seconds = np.reshape(compute_all(folder / "c"), (4, -1))
-                time.sleep(5)  # for the last events to reach it
-        finally:
-            server.stop()
+        with own_server(folder):
+            seconds = np.reshape(compute_all(folder / "c"), (4, -1))
+            time.sleep(5)  # for the last events to reach it
     row("a server with SQLite, on the same cores", *(10 * seconds.mean(1)).tolist())
 
 
 if __name__ == "__main__":
-    main(latency, orchestration)
+    main(latency, starts, orchestration)

@@ -28,7 +28,7 @@ def fitted(settings: dict, t2_fs):
 
 
 def spoiled() -> None:
-    header("delays", "error", "λ", "true λ")
+    header("delays", "error", "λ", "its 90% interval", "true λ")
     lab = DATA / "2des" / "lab"
     files = {
         "data": lab / "dye_2d.mat",
@@ -36,11 +36,12 @@ def spoiled() -> None:
         "laser": lab / "laser.txt",
     }
     with h5py.File(lab / "dye.truth.h5") as true:
-        for t2 in ("200", "80,200,340,500,1000"):
+        for t2 in ("200", "80,200,340,500,1000", None):
             result, signal = fitted(files | {"temperature_k": 300, "t2": t2}, true["t2"])
             error = error_percent(signal, true["signal"][()])
-            lambdas = result.reorganisation_energy_cm1, true.attrs["reorganisation_energy_cm1"]
-            row(t2, error, *map(round, lambdas))
+            found, truly = result.reorganisation_energy_cm1, true.attrs["reorganisation_energy_cm1"]
+            interval = "{:.0f} to {:.0f}".format(*result.reorganisation_energy_interval_cm1)
+            row(t2 or "all", error, round(found), interval, round(truly))
 
 
 def infrared() -> None:

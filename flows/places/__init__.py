@@ -29,7 +29,7 @@ def place_for(folder: Path, settings: XasSettings, has_pool: bool) -> Iterator[C
         with runner:
             yield partial(on_runner, runner, reference, reference.side_by_side)
     elif not (find_spec("prefect_dask") and find_spec("dask_jobqueue")):
-        raise InputError(f"run_on: {place} needs Dask; install specloop's cluster extra")
+        raise InputError(f"run_on: {place} needs Dask; run: pip install prefect-dask dask-jobqueue")
     else:
         from specloop.flows.places.cluster import on_cluster
 
