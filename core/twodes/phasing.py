@@ -45,21 +45,23 @@ def phased(scan: Scan, pump_probe: Scan) -> tuple[Scan, list[Phase]]:
 def _fit(t2_fs: float, x: np.ndarray, projection: np.ndarray, target: np.ndarray) -> Phase:
     """Scale and φ₀ are linear, so only φ₁ and φ₂ are searched: on a grid, then on finer ones."""
     edge = 2 * np.sqrt(np.average(x**2, weights=np.abs(projection) ** 2))
-    best = np.zeros(2)
+    # Slightly raised, which keeps a projection of one constant phase solvable.
+    power, best = (1 + 1e-9) * np.sum(np.abs(projection) ** 2), np.zeros(2)
     for zoom in (1, 1 / 16, 1 / 256):
-        trials = best + zoom * np.stack(np.meshgrid(_LINEAR, _QUADRATIC), -1).reshape(-1, 2)
-        turned = projection * np.exp(1j * trials @ np.array([x / edge, (x / edge) ** 2]))
-        design = np.stack([turned.real, -turned.imag], -1)
-        weights = np.linalg.solve(design.mT @ design, (design.mT @ target)[..., None])
-        misfit = np.linalg.norm((design @ weights)[..., 0] - target, axis=1) / np.linalg.norm(
-            target
-        )
-        best = trials[misfit.argmin()]
-    cosine, sine = weights[misfit.argmin(), :, 0]
+        slopes, bends = best[0] + zoom * _LINEAR, best[1] + zoom * _QUADRATIC
+        sloped = projection * np.exp(1j * np.outer(slopes, x / edge))
+        bent = np.exp(1j * np.outer((x / edge) ** 2, bends))
+        # The least squares of Re(factor × turned projection), for the whole grid at once.
+        overlap, square = (sloped * target) @ bent, sloped**2 @ bent**2
+        factor = 2 * (power * overlap.conj() - square.conj() * overlap)
+        factor /= power**2 - np.abs(square) ** 2
+        explained = (factor * overlap).real / (target @ target)
+        at = np.unravel_index(explained.argmax(), explained.shape)
+        best = np.array([slopes[at[0]], bends[at[1]]])
     return Phase(
         t2_fs=t2_fs,
-        phase_rad=np.arctan2(sine, cosine),
+        phase_rad=np.angle(factor[at]),
         delay_fs=best[0] / edge,
         chirp_fs2=2 * best[1] / edge**2,
-        misfit_percent=100 * misfit.min(),
+        misfit_percent=100 * np.sqrt(max(0, 1 - explained[at])),
     )

@@ -41,19 +41,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Collecting garbage is a third of the time that torch and Prefect take to load and unload.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        # Redirected on Windows, it would be in a code page without λ or cm⁻¹.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         parsed = build_parser().parse_args(sys.argv[1:] if arguments is None else arguments)
-        output = parsed.run(parsed)
+        if (output := parsed.run(parsed)) is not None:
+            output.show(parsed)
     except InputError as error:
         return _fail(str(error), 2)
+    except BrokenPipeError:  # as when `head` has read enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         return _fail(
             f"{error.filename or 'error'}: {error.strerror or error}; mend that and run again", 2
         )
     except KeyboardInterrupt:
         return _fail("interrupted; run the same command to go on", 130)
-    if output is not None:
-        output.show(parsed)
     return 0
 
 

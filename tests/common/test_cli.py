@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -141,3 +142,13 @@ def test_no_command_shows_the_commands(capsys, words, command):
 
 def test_a_missing_setting_is_explained(refused, tmp_path):
     assert "K edge" in refused("xas", "run", tmp_path, "--reference", "mock", "--out", tmp_path)
+
+
+def test_output_survives_a_narrow_code_page_and_a_closed_pipe(cli, scan_file, tmp_path):
+    cli("2des", "fit", scan_file, "--t2", 200, "--out", tmp_path)
+    status = [sys.executable, "-m", "specloop", "status", tmp_path]
+    shown = subprocess.check_output(status, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "λ" in shown.decode()
+    with subprocess.Popen(status, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
