@@ -12,10 +12,6 @@ def curve(height=1.0):
     return hdf5.Dataset().add("w", "w", [1.0, 2.0], "cm-1").add("J", "w", [height, 0], "cm-1")
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_an_output_replaces_an_earlier_one_or_an_empty_file(tmp_path):
     (tmp_path / "a.h5").touch()
     for height in (1, 7):
@@ -32,7 +28,7 @@ def test_an_output_may_not_replace_an_input_or_the_record(tmp_path, name):
         outputs.save(curve(), tmp_path / name, [tmp_path / "input.h5"])
 
 
-def test_no_command_replaces_a_file_of_the_users(cli, refused, scan_file, tmp_path):
+def test_no_command_replaces_a_file_of_the_users(cli, refused, contents, scan_file, tmp_path):
     cli("2des", "fit", scan_file, "--t2", 200, "--out", tmp_path / "dye")
     (lab := tmp_path / "lab").mkdir()
     with h5py.File(lab / "raw.h5", "w") as file:
