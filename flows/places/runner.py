@@ -30,6 +30,8 @@ def on_runner(
             except Exception as error:
                 errors.append(error)
             else:
+                # Dask would compute a result again if the worker that still held it were lost.
+                done.wrapped_future.cancel()  # type: ignore[attr-defined]
                 yield result
     finally:
         if running:

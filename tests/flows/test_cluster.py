@@ -1,0 +1,24 @@
+import pytest
+from distributed import LocalCluster
+from lab import until
+
+from specloop.core.xas.campaign import XasCampaign
+from specloop.core.xas.ingest import ingest
+from specloop.flows.places.cluster import on_cluster
+
+
+@pytest.mark.filterwarnings("ignore:.*without a flow run id")
+def test_dask_forgets_a_result_that_was_handed_over(vibrating, tmp_path):
+    """Or it would compute it again when the worker that holds it is lost."""
+    ingest(tmp_path, {"trajectories": [vibrating()], "element": "S", "reference": "mock"})
+    ground = XasCampaign(tmp_path).ground
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    loopback |= {"worker_dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, processes=False, **loopback) as cluster,
+        on_cluster(tmp_path, ground.reference, cluster.scheduler_address) as compute,
+    ):
+        results = compute([job := ground.job(0)])
+        assert next(results).key == job.key
+        until(lambda: not cluster.scheduler.tasks, "Dask to forget it")
+        assert list(results) == []
