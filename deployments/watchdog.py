@@ -1,9 +1,9 @@
 """Runs whose process has gone are marked as crashed, so that none stays Running for ever."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import StateType
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
@@ -11,6 +11,7 @@ from prefect.states import Crashed
 
 _NAME = "specloop: crash runs that have fallen silent"
 _SILENCE = timedelta(seconds=100)  # three heartbeats, and some slack
+_LONGEST_START = timedelta(minutes=5)
 _ALIVE = ("Pending", "Submitting", "Running", "heartbeat")
 _OVER = ("Completed", "Failed", "Crashed", "Cancelled", "Paused", "Suspended", "Scheduled")
 
@@ -30,6 +31,20 @@ def post_watchdog() -> None:
     with get_client(sync_client=True) as client:
         if not client.read_automations_by_name(_NAME):
             client.create_automation(AutomationCore(name=_NAME, trigger=silence, actions=[crash]))
+
+
+def crash_never_started(pool: str) -> None:
+    """The automation misses a scheduled run that is lost before its first heartbeat.
+
+    Prefect holds back that run's events, and it would keep its place in the queue for good.
+    """
+    ours = FlowFilter.model_validate({"name": {"like_": "specloop-"}})
+    pending = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING"]}}})
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=pending):
+            is_stale = run.state and datetime.now(UTC) - run.state.timestamp > _LONGEST_START
+            if run.work_pool_name == pool and is_stale:
+                client.set_flow_run_state(run.id, Crashed(message="It never started."))
 
 
 def crash_unfinished(pool: str) -> None:

@@ -7,7 +7,9 @@ import os
 import runpy
 import socket
 import sys
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
 
 import anyio
@@ -20,6 +22,7 @@ from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
 from prefect.states import Cancelled
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
+from specloop.deployments.watchdog import crash_never_started
 from specloop.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -27,16 +30,25 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _CANCEL_POLL_SECONDS = 3
 _GRACE_SECONDS = 10
+_SWEEP_SECONDS = 60
 _FORKS = "forkserver" in multiprocessing.get_all_start_methods()
 _PROCESSES = multiprocessing.get_context("forkserver") if _FORKS else multiprocessing.get_context()
 
 
 class WarmWorker(ProcessWorker):
     prepare: Callable[[], None]
+    _next_sweep = 0.0
 
     @classmethod
     def __dispatch_key__(cls) -> str:
         return "specloop"  # Prefect's own keeps the name "process"
+
+    async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+        if time.monotonic() > self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            with suppress(httpx.HTTPError, RuntimeError):  # the server may be restarting
+                await anyio.to_thread.run_sync(crash_never_started, self._work_pool_name)
+        return await super().get_and_submit_flow_runs()
 
     async def run(
         self,

@@ -166,7 +166,7 @@ def test_a_schedule_needs_no_pool(lab, campaign):
     (deployment,) = until(lambda: lab.ask("/deployments/filter"), "the deployment")
     until(lambda: lab.runs(deployment, "COMPLETED"), "a scheduled run")
     assert len(next_delay(folder)["fitted_t2_fs"]) == 4
-    # A scheduled run that is killed before its first heartbeat would wait 17 minutes to be crashed.
+    # A scheduled run that is killed before its first heartbeat stays Pending without a pool.
     lab.api.post(f"/deployments/{deployment['id']}/pause_deployment").raise_for_status()
     until(lambda: not lab.runs(deployment, "SCHEDULED", "PENDING", "RUNNING"), "its runs to end")
 

@@ -2,7 +2,9 @@
 
 import json
 import signal
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -91,6 +93,26 @@ def test_references_survive_the_loss_of_a_dask_worker(lab, campaign, unbroken, n
     assert run.wait(300) == 0, run.said()
     assert result(folder) == expected
     check()
+
+
+def test_a_worker_crashes_a_run_that_never_started_and_no_other(lab, campaign):
+    scheduled, _ = lab.run("deploy", campaign("lab", "inbox")[0], "--every", 1e6)["deployments"]
+    stale, fresh = (
+        lab.ask(
+            f"/deployments/{scheduled['id']}/create_flow_run",
+            state={"type": "SCHEDULED", "state_details": {"scheduled_time": "2100-01-01T00:00Z"}},
+        )
+        for _ in range(2)
+    )
+    for run in (stale, fresh):
+        lab.ask(f"/flow_runs/{run['id']}/set_state", state={"type": "PENDING"}, force=True)
+    with closing(sqlite3.connect(lab.home / "prefect.db", timeout=60)) as database, database:
+        aged = "UPDATE flow_run_state SET timestamp = '2001' || substr(timestamp, 5)"
+        database.execute(f"{aged} WHERE flow_run_id = ? AND type = 'PENDING'", [stale["id"]])
+    lab.start("worker", "specloop-gpu")
+    (crashed,) = until(lambda: lab.runs(scheduled, "CRASHED"), "the stale run")
+    assert (crashed["id"], crashed["state"]["message"]) == (stale["id"], "It never started.")
+    assert [run["id"] for run in lab.runs(scheduled, "PENDING")] == [fresh["id"]]
 
 
 def test_a_wrong_password_or_address_is_named(lab, campaign):
