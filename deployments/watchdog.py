@@ -3,8 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.states import Crashed
@@ -39,20 +40,22 @@ def crash_never_started(pool: str) -> None:
     Prefect holds back that run's events, and it would keep its place in the queue for good.
     """
     ours = FlowFilter.model_validate({"name": {"like_": "specloop-"}})
-    pending = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING"]}}})
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_filter=ours, flow_run_filter=pending):
-            is_stale = run.state and datetime.now(UTC) - run.state.timestamp > _LONGEST_START
-            if run.work_pool_name == pool and is_stale:
+        for run in _runs_of(client, pool, ["PENDING"], ours):
+            if run.state and datetime.now(UTC) - run.state.timestamp > _LONGEST_START:
                 client.set_flow_run_state(run.id, Crashed(message="It never started."))
 
 
 def crash_unfinished(pool: str) -> None:
     """At once, for a pool whose only worker is known to have ended with all its runs."""
-    unfinished = FlowRunFilter.model_validate(
-        {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
-    )
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=unfinished):
-            if run.work_pool_name == pool:
-                client.set_flow_run_state(run.id, Crashed(message="Its worker ended."), force=True)
+        for run in _runs_of(client, pool, ["PENDING", "RUNNING", "CANCELLING"]):
+            client.set_flow_run_state(run.id, Crashed(message="Its worker ended."), force=True)
+
+
+def _runs_of(
+    client: SyncPrefectClient, pool: str, states: list[str], flows: FlowFilter | None = None
+) -> list[FlowRun]:
+    in_states = FlowRunFilter.model_validate({"state": {"type": {"any_": states}}})
+    found = client.read_flow_runs(flow_filter=flows, flow_run_filter=in_states)
+    return [run for run in found if run.work_pool_name == pool]
